@@ -1,0 +1,36 @@
+"""Fast neural networks on a CPU, with scikit-learn's interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from brisknet import datasets, layers
+    from brisknet.estimators.convert import from_sklearn
+    from brisknet.estimators.loading import load
+    from brisknet.estimators.mlp import MLPClassifier, MLPRegressor
+    from brisknet.network import Network
+
+__all__ = ["MLPClassifier", "MLPRegressor", "Network", "datasets", "from_sklearn", "layers", "load"]
+
+# Names are imported on first use, since scikit-learn alone takes most of a second.
+_HOMES = {
+    "MLPClassifier": "estimators.mlp",
+    "MLPRegressor": "estimators.mlp",
+    "Network": "network",
+    "from_sklearn": "estimators.convert",
+    "load": "estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -1,0 +1,202 @@
+"""What a back end is given and what it offers. The records check their arrays as they are made."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from brisknet.architecture import Architecture, architecture_of
+from brisknet.formulas.updates import Rule
+
+CACHE_LINE = 64
+STORED_DTYPES = tuple(map(np.dtype, ("float64", "float32", "uint8")))
+_DESCRIPTION = ("layers", "input_shape", "n_outputs")
+
+
+def padded_zeros(size: int, dtype: np.dtype) -> np.ndarray:
+    """An aligned vector with room behind it, since kernels read whole vectors."""
+    n_bytes = size * dtype.itemsize
+    memory = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + n_bytes].view(dtype)
+
+
+def padded_copy(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    copy = padded_zeros(len(values), dtype)
+    copy[:] = values
+    return copy
+
+
+class Model:
+    """An architecture and its parameters. `theta` can be edited but never replaced."""
+
+    def __init__(self, architecture: Architecture, dtype: np.dtype) -> None:
+        self.architecture = architecture
+        self._theta = padded_zeros(architecture.size, dtype)
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self._theta
+
+    def copy(self, dtype: np.dtype | None = None) -> "Model":
+        twin = Model(self.architecture, self.theta.dtype if dtype is None else dtype)
+        twin.theta[:] = self.theta
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        described = {name: getattr(self.architecture, name) for name in _DESCRIPTION}
+        return {**described, "theta": self.theta}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        architecture, theta = architecture_of(*(state[name] for name in _DESCRIPTION)), state["theta"]
+        if theta.shape != (architecture.size,) or theta.dtype not in STORED_DTYPES[:2]:
+            raise ValueError(f"{architecture.size} parameters were expected; got {theta.shape}.")
+        # A loaded array has no padding, and may be a read-only map.
+        Model.__init__(self, architecture, theta.dtype)
+        self.theta[:] = theta
+
+
+class Scaling(NamedTuple):
+    """Values become (value - shift) * factor, column by column."""
+
+    shift: np.ndarray
+    factor: np.ndarray
+
+
+class Rows:
+    """A dense or CSR matrix, left where it lies. Each batch is scaled and cast as it is taken."""
+
+    def __init__(self, values: Any, scaling: Scaling | None = None) -> None:
+        self.is_sparse = sparse.issparse(values)
+        if self.is_sparse:
+            values = _checked_csr(values)
+        if values.dtype not in STORED_DTYPES:
+            values = values.astype(np.uint8 if values.dtype == bool else np.float64)
+        self.values, self.scaling = values, scaling
+        self.n_rows, self.width = values.shape
+        if scaling and not scaling.shift.shape == scaling.factor.shape == (self.width,):
+            raise ValueError(f"The scaling is not for {self.width} columns.")
+        if scaling and self.is_sparse and scaling.shift.any():
+            raise ValueError("Sparse rows cannot be centred.")
+
+
+def _checked_csr(matrix: Any) -> Any:
+    if matrix.format in ("csr", "csc"):
+        # Checking a second matrix over the same arrays leaves the caller's untouched.
+        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        matrix.check_format(full_check=True)
+    return matrix.tocsr()
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Class numbers, which stand for one-hot rows of `width` columns."""
+
+    values: np.ndarray
+    width: int
+
+    def __post_init__(self) -> None:
+        if self.values.min() < 0 or self.values.max() >= self.width:
+            raise ValueError(f"Labels must be from 0 to {self.width - 1}.")
+        object.__setattr__(self, "values", np.ascontiguousarray(self.values.ravel(), np.int32))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`weights` multiply each row's loss."""
+
+    inputs: Rows
+    targets: Rows | Labels
+    weights: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        n_rows = self.inputs.n_rows
+        if self.targets.n_rows != n_rows:
+            raise ValueError(f"X has {n_rows} rows, but y has {self.targets.n_rows}.")
+        if self.weights is not None and self.weights.shape != (n_rows,):
+            raise ValueError(f"X has {n_rows} rows, but the weights' shape is {self.weights.shape}.")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss from `formulas.losses`. Its `setting` and a `gain` on it may differ by output."""
+
+    loss: str
+    setting: float | np.ndarray = np.inf
+    gain: float | np.ndarray = 1.0
+
+
+@dataclass(frozen=True)
+class Update:
+    """`moments` has one row like theta for each moment of the rule, and is changed in place.
+
+    The L2 penalty is `alpha` over the batch's rows. Neither it nor `decay` touches biases.
+    """
+
+    rule: Rule
+    moments: np.ndarray
+    constants: tuple[float, ...] = ()
+    alpha: float = 0.0
+    decay: float = 0.0
+
+
+@dataclass(frozen=True)
+class Course:
+    """Everything that stays fixed over a run of steps. `seed` keys the dropout."""
+
+    model: Model
+    examples: Examples
+    objective: Objective
+    update: Update
+    batch_size: int
+    training: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        architecture, theta, update = self.model.architecture, self.model.theta, self.update
+        require_width("X", self.examples.inputs.width, architecture.n_inputs)
+        require_width("y", self.examples.targets.width, architecture.n_outputs)
+        moments = update.moments
+        if (
+            (moments.shape, moments.dtype) != ((update.rule.n_moments, theta.size), theta.dtype)
+            or not (moments.flags.c_contiguous and moments.flags.writeable)
+            or len(update.constants) != update.rule.n_constants
+        ):
+            raise ValueError("The optimiser's state does not fit this network.")
+
+
+def require_width(name: str, width: int, expected: int) -> None:
+    if width != expected:
+        raise ValueError(f"{name} has {width} values per row, but the network has {expected}.")
+
+
+class Totals(NamedTuple):
+    """The loss summed over rows, and the squared weights summed over steps."""
+
+    loss: float
+    squared_weights: float
+
+
+class Stepper(Protocol):
+    steps_per_run: int
+    """The most steps that `run` takes at once: few enough that Ctrl-C is answered promptly."""
+
+    def run(self, order: np.ndarray, rates: np.ndarray | float, first_step: int) -> Totals:
+        """Take one step per batch of the rows in `order`. `first_step` steps came before."""
+
+
+class NotFiniteError(ValueError):
+    def __init__(self, dtype: np.dtype) -> None:
+        super().__init__(f"Input X contains NaN, infinity or a value too large for {dtype}.")
+
+
+class Backend(Protocol):
+    def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
+        """The matrices of `Architecture.read`. Raises NotFiniteError for NaN or infinite input."""
+
+    def stepper(self, course: Course) -> Stepper: ...

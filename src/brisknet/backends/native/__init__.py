@@ -1,0 +1,5 @@
+"""The native back end: whole steps as generated vector code, on several threads, without the GIL."""
+
+from brisknet.backends.native.backend import NativeBackend
+
+__all__ = ["NativeBackend"]

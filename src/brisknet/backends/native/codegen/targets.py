@@ -1,0 +1,61 @@
+"""The instruction sets that we generate code for, and the numbers tuned for each."""
+
+import functools
+import os
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    """`tile_rows[v - 1]` is the height of the register tile that is v vectors wide.
+
+    A panel of the product is `panel_vectors` wide, so that 64 of its rows fit the L1 cache.
+    `cpu` only guides instruction scheduling; `features` decide which instructions are used.
+    """
+
+    name: str
+    architecture: str
+    cpu: str
+    features: tuple[str, ...]
+    vector_bytes: int
+    tile_rows: tuple[int, ...]
+    panel_vectors: int
+
+
+_AVX2 = ("avx", "avx2", "fma", "bmi", "bmi2", "popcnt")
+_AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl")
+
+# Best first.
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12),
+        Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12),
+    )
+}
+
+
+@functools.cache
+def runnable_targets() -> tuple[Target, ...]:
+    architecture = llvm.get_process_triple().split("-")[0].replace("arm64", "aarch64")
+    candidates = [target for target in TARGETS.values() if target.architecture == architecture]
+    if architecture != "x86_64":
+        # Every 64-bit Arm CPU has NEON, and LLVM cannot list features on all of their systems.
+        return tuple(candidates)
+    present = llvm.get_host_cpu_features()
+    return tuple(each for each in candidates if all(map(present.get, each.features)))
+
+
+def host_target() -> Target | None:
+    """The best target of this CPU, or the one that BRISKNET_TARGET names."""
+    runnable = runnable_targets()
+    name = os.environ.get("BRISKNET_TARGET")
+    if not name:
+        return runnable[0] if runnable else None
+    if TARGETS.get(name) not in runnable:
+        names = ", ".join(target.name for target in runnable) or "none"
+        raise ValueError(f"BRISKNET_TARGET is {name!r}, but this CPU runs: {names}.")
+    return TARGETS[name]

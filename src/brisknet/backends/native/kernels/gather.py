@@ -1,0 +1,115 @@
+"""Taking a batch from the user's arrays into scratch.
+
+Batch row r is row `order[first + r]` of the data, or row `first + r` where `order` is null.
+"""
+
+from brisknet.backends.native.codegen.builder import Builder
+from brisknet.backends.native.codegen.kernel import Int, Int32s, Ints, Reals, kernel
+from brisknet.backends.native.codegen.values import (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    UINT8,
+    Pointer,
+    Type,
+    Value,
+)
+
+CACHE_LINE = 64
+BYTES_AHEAD = 4096
+MOST_ROWS_AHEAD = 16
+
+
+def data_row(k: Builder, order: Pointer, position: Value) -> Value:
+    row = k.variable(position)
+    with k.when(order.address != 0):
+        row.set(order[position])
+    return row.get()
+
+
+def report_non_finite(k: Builder, probe: Value, flag: Pointer) -> None:
+    """`probe` is a sum of values times zero, which is NaN unless all of them were finite."""
+    with k.when(probe != 0.0):
+        flag[0] = 1
+
+
+@kernel
+def _gather(
+    k: Builder,
+    source: Int,
+    row_bytes: Int,
+    column_bytes: Int,
+    shift: Int,
+    factor: Int,
+    order: Ints,
+    first: Int,
+    n_ordered: Int,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    columns: Int,
+    not_finite: Ints,
+    stored: Type,
+) -> None:
+    """Scale in the wider of the two types, so that large offsets go before any rounding."""
+    wide = FLOAT64 if stored == FLOAT64 else k.real
+    shifts, factors = Pointer.at(shift, wide), Pointer.at(factor, wide)
+    item_bytes = stored.bits // 8
+    rows_ahead = k.minimum(k.ceil_div(BYTES_AHEAD, columns * item_bytes), MOST_ROWS_AHEAD)
+    probe = k.variable(0.0, k.vector)
+
+    def convert(values: Value, column: Value) -> Value:
+        scaled = k.variable(values.to(wide))
+        with k.when(shift != 0):
+            scaled.set((scaled.get() - shifts.load(column)) * factors.load(column))
+        converted = scaled.get().to(k.real)
+        probe.add(converted * 0.0)
+        return converted
+
+    with k.loop(rows) as row:
+        address = source + data_row(k, order, first + row) * row_bytes
+        there = out + row * out_row
+        with k.when(column_bytes == item_bytes):
+            here = Pointer.at(address, stored)
+            # Shuffled rows defeat the hardware's prefetching.
+            coming = data_row(k, order, k.minimum(first + row + rows_ahead, n_ordered - 1))
+            ahead = Pointer.at(source + coming * row_bytes, stored)
+
+            def move(column: Value, mask: Value | None) -> None:
+                for line in range(0, k.lanes * item_bytes, CACHE_LINE):
+                    ahead.prefetch(column + line // item_bytes)
+                there.store(column, convert(here.load(column, mask), column))
+
+            k.each_vector(columns, move)
+            ahead.prefetch(columns - 1)
+        with k.when(column_bytes != item_bytes), k.blocks(columns, k.lanes) as (column, count):
+            values = k.value(0, stored.times(k.lanes))
+            for lane in range(k.lanes):
+                at = address + (column + k.minimum(lane, count - 1)) * column_bytes
+                values = values.with_lane(lane, Pointer.at(at, stored)[0])
+            there.store(column, convert(values, column))
+    report_non_finite(k, k.sum_lanes(probe.get()).lane(0), not_finite)
+
+
+GATHER = {
+    name: _gather.variant(name, stored=stored)
+    for name, stored in (("float64", FLOAT64), ("float32", FLOAT32), ("uint8", UINT8))
+}
+
+
+@kernel
+def one_hot(
+    k: Builder,
+    labels: Int32s,
+    order: Ints,
+    first: Int,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    columns: Int,
+) -> None:
+    with k.loop(rows) as row:
+        label = labels[data_row(k, order, first + row)]
+        with k.loop(columns, step=k.lanes) as column:
+            is_label = k.lane_numbers(INT32) == label - column.to(INT32)
+            out.store(row * out_row + column, k.where(is_label, 1.0, 0.0))

@@ -1,0 +1,85 @@
+"""The kernels that are compiled together, and where they lie in this process."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from brisknet.backends.native.codegen import compiler
+from brisknet.backends.native.codegen.cache import cached_object
+from brisknet.backends.native.codegen.kernel import Kernel, render
+from brisknet.backends.native.codegen.targets import Target
+from brisknet.backends.native.codegen.values import Type
+from brisknet.backends.native.kernels import (
+    elementwise,
+    gather,
+    layout,
+    loss,
+    product,
+    sparse,
+    team,
+    update,
+)
+
+# A group is compiled whole on first use, so no later architecture of its kind waits for LLVM.
+GROUPS: dict[str, tuple[Kernel, ...]] = {
+    "dense": (
+        team.lead,
+        team.follow,
+        product.product,
+        layout.copy,
+        layout.copy_exactly,
+        layout.transpose,
+        gather.one_hot,
+        sparse.sparse_linear,
+        sparse.sparse_weight_gradient,
+        elementwise.dropout,
+        loss.log_softmax,
+        loss.add_up,
+        *gather.GATHER.values(),
+        *elementwise.ACTIVATE.values(),
+        *elementwise.ACTIVATION_GRADIENT.values(),
+        *loss.LOSS.values(),
+        *update.UPDATE.values(),
+    ),
+}
+GROUP_OF = {kernel: group for group, kernels in GROUPS.items() for kernel in kernels}
+
+# ctypes releases the GIL around calls of this type.
+NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def group_source(group: str, target: Target, dtype: np.dtype) -> str:
+    return render(GROUPS[group], target, Type("f", 8 * dtype.itemsize))
+
+
+class Library:
+    """The kernels of one target and precision."""
+
+    def __init__(self, target: Target, dtype: np.dtype) -> None:
+        self.target, self.dtype = target, dtype
+        self.lanes = target.vector_bytes // dtype.itemsize
+        self._addresses: dict[str, int] = {}
+        self.lead, self.follow = self.function(team.lead), self.function(team.follow)
+
+    def address(self, kernel: Kernel) -> int:
+        if kernel.name not in self._addresses:
+            self._load(GROUP_OF[kernel])
+        return self._addresses[kernel.name]
+
+    def function(self, kernel: Kernel) -> Callable[[int], None]:
+        """The kernel as a function of its arguments' address."""
+        return NativeFunction(self.address(kernel))
+
+    def _load(self, group: str) -> None:
+        def build() -> bytes:
+            return compiler.compile_object(group_source(group, self.target, self.dtype), self.target)
+
+        with compiler.LOCK:
+            code = cached_object(f"{group}-{self.target.name}-{self.dtype.name}", build)
+            names = (kernel.name for kernel in GROUPS[group])
+            self._addresses |= compiler.load_object(code, self.target, names)
+
+
+library_for = functools.cache(Library)

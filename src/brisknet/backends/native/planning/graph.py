@@ -1,0 +1,137 @@
+"""A traced pass: buffers, the nodes that work on their rows, and the jobs between those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from brisknet.backends.contract import CACHE_LINE
+from brisknet.backends.native.codegen.kernel import Kernel
+from brisknet.backends.native.kernels.team import Given
+from brisknet.backends.native.library import Library
+from brisknet.backends.native.planning.program import (
+    FIRST,
+    TASK,
+    Affine,
+    Piece,
+    ProgramWriter,
+    Size,
+)
+
+# A task takes a chunk of the batch's rows, and walks through it a group of rows at a time.
+GROUP = Piece.at(Given.TASK + 3)
+ROWS = GROUP.size
+BATCH_ROW = TASK.start + GROUP.start
+POSITION = FIRST + BATCH_ROW
+
+
+def ceil_div(total: int, size: int) -> int:
+    return -(-total // size)
+
+
+def round_up(total: int, multiple: int) -> int:
+    return ceil_div(total, multiple) * multiple
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Rows of scratch. `density` is the share of values expected not to be zero.
+
+    `storage.place` sets `base`, the address of the first row held, and `here`, that of the
+    current group's first row.
+    """
+
+    width: int
+    stride: int
+    density: float = 1.0
+    base: Affine = field(default_factory=Affine)
+    here: Affine = field(default_factory=Affine)
+
+
+@dataclass(frozen=True)
+class Node:
+    """Work on one group of rows, of at most `group` rows if that is given.
+
+    `overwrites` is an input whose memory may serve for the first output, if nothing needs it later.
+    """
+
+    emit: Callable[[], None]
+    reads: Sequence[Buffer]
+    writes: Sequence[Buffer]
+    group: int | None = None
+    overwrites: Buffer | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work that sees the whole batch, and makes its own tasks."""
+
+    emit: Callable[[], None]
+    reads: Sequence[Buffer] = ()
+
+
+class Graph:
+    """`stages` run in order; the jobs of `last` follow them, side by side."""
+
+    def __init__(self, library: Library, batch: int, chunk: int) -> None:
+        self.target, self.lanes, self.dtype = library.target, library.lanes, library.dtype
+        self.item = library.dtype.itemsize
+        self.batch, self.chunk = batch, chunk
+        self.writer = ProgramWriter(library)
+        self.named = self.writer.named
+        self.stages: list[Node | Job] = []
+        self.last: list[Job] = []
+        self.shared_bytes = self.local_bytes = self.workspace_bytes = self.n_totals = 0
+        self.workspace_start = Affine()
+
+    def stride_for(self, width: int) -> int:
+        """Whole cache lines, in a number that spreads a column over the cache's sets."""
+        lines = ceil_div(width * self.item, CACHE_LINE)
+        return (lines + (lines % 8 == 0)) * CACHE_LINE // self.item
+
+    def buffer(self, width: int, density: float = 1.0) -> Buffer:
+        return Buffer(width, self.stride_for(width), density)
+
+    def shared(self, n_bytes: int) -> Affine:
+        """Memory that all threads see, and that nothing else ever uses."""
+        address = self.named("shared") + self.shared_bytes
+        self.shared_bytes += round_up(n_bytes, CACHE_LINE) + CACHE_LINE
+        return address
+
+    def workspace(self, *sizes_in_bytes: int) -> list[Affine]:
+        """The thread's own memory, good until the node or task being emitted ends."""
+        addresses, used = [], 0
+        for size in sizes_in_bytes:
+            addresses.append(self.workspace_start + used)
+            used += round_up(size, CACHE_LINE) + CACHE_LINE
+        self.workspace_bytes = max(self.workspace_bytes, used)
+        return addresses
+
+    def totals(self, count: int) -> Affine:
+        """Sums in double precision, a cache line apart, that the caller reads after a run."""
+        self.n_totals += count
+        return self.named("totals") + (self.n_totals - count) * CACHE_LINE
+
+    def theta(self, position: Size) -> Affine:
+        return self.named("theta") + position * self.item
+
+    def add_call(
+        self,
+        kernel: Kernel,
+        out: Buffer,
+        *,
+        overwrites: Buffer | None = None,
+        **arguments: Buffer | Affine | float,
+    ) -> Buffer:
+        """Add a node that is one kernel call over the rows, into `out`."""
+
+        def emit() -> None:
+            placed = {
+                name: argument.here if isinstance(argument, Buffer) else argument
+                for name, argument in arguments.items()
+            }
+            self.writer.call(kernel, out=out.here, rows=ROWS, **placed)
+
+        reads = [argument for argument in arguments.values() if isinstance(argument, Buffer)]
+        self.stages.append(Node(emit, reads, [out], overwrites=overwrites))
+        return out

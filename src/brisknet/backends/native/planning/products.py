@@ -1,0 +1,72 @@
+"""Calling the product kernel on strided matrices, and judging what a product costs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from brisknet.backends.native.kernels import product
+from brisknet.backends.native.planning.graph import Graph, ceil_div
+from brisknet.backends.native.planning.program import Affine, Size
+
+
+class Matrix(NamedTuple):
+    """An address and strides. `density` is the share of values expected not to be zero."""
+
+    address: Affine | int
+    row: int
+    column: int = 1
+    density: float = 1.0
+
+    @property
+    def T(self) -> Matrix:
+        return Matrix(self.address, self.column, self.row, self.density)
+
+
+ZERO = Matrix(0, 0)
+
+
+def ones(graph: Graph) -> Matrix:
+    return Matrix(graph.writer.constant(np.ones(1, graph.dtype)), 0, 0)
+
+
+def scratch_for(graph: Graph, depth: int) -> int:
+    return product.scratch_bytes(graph.target, depth)
+
+
+def _sparse_slots(vectors: int, density: float) -> float:
+    step_cost = max(vectors + 2, product.LATENCY_SLOTS)
+    return density * step_cost + product.ROW_OVERHEAD / product.BLOCK_DEPTH
+
+
+def slots(graph: Graph, columns: int, density: float) -> float:
+    """Multiply-add slots spent on each value of a, when b has so many columns."""
+    vectors = ceil_div(columns, graph.lanes)
+    n_panels = ceil_div(vectors, graph.target.panel_vectors)
+    return min(vectors, n_panels * _sparse_slots(ceil_div(vectors, n_panels), density))
+
+
+def multiply(
+    graph: Graph,
+    a: Matrix,
+    b: Matrix,
+    c: Matrix,
+    *,
+    rows: Size,
+    columns: Size,
+    depth: Size,
+    scratch: Affine,
+    start: Matrix = ZERO,
+) -> None:
+    """Emit c = start + a b."""
+    # Looking for zeros costs a pass over a, which a narrow product cannot win back.
+    is_wide = isinstance(columns, Affine) or columns > 2 * graph.lanes
+    graph.writer.call(
+        product.product,
+        a=a.address, a_row=a.row, a_step=a.column,
+        b=b.address, b_step=b.row, b_column=b.column,
+        start=start.address, start_row=start.row, c=c.address, c_row=c.row,
+        rows=rows, columns=columns, depth=depth,
+        skip_zeros=a.density < 1 and is_wide, scratch=scratch,
+    )  # fmt: skip

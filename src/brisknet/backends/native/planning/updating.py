@@ -1,0 +1,47 @@
+"""The last phase of a step: tasks that each find the gradient of part of theta, and apply it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from brisknet.backends.contract import CACHE_LINE
+from brisknet.backends.native.kernels.update import UPDATE
+from brisknet.backends.native.planning.graph import Graph, ceil_div
+from brisknet.backends.native.planning.program import BATCH, STEP, Affine, Piece, Size
+from brisknet.formulas.updates import Rule
+
+Apply = Callable[[Size, Affine, Size], None]
+"""Takes a position in theta, the address of the gradient from there on, and a count."""
+
+
+class Updater:
+    def __init__(self, graph: Graph, rule: Rule, theta_size: int) -> None:
+        self._graph, self._rule, self._theta_size = graph, rule, theta_size
+
+    @contextmanager
+    def tasks(
+        self, total: int, size: int, cost: float, regularised: bool
+    ) -> Iterator[tuple[Piece, Apply]]:
+        graph = self._graph
+        named = graph.named
+        totals = graph.totals(ceil_div(total, size))
+        with graph.writer.tasks(total, size, cost) as task:
+
+            def apply(position: Size, gradient: Affine, count: Size) -> None:
+                graph.writer.call(
+                    UPDATE[self._rule.name],
+                    theta=graph.theta(position),
+                    moments=named("moments") + position * graph.item,
+                    moment_stride=self._theta_size,
+                    gradient=gradient,
+                    count=count,
+                    rate=named("rates") + STEP * 8,
+                    step_number=named("first_step") + STEP + 1,
+                    constants=named("constants"),
+                    regularised=regularised,
+                    alpha=named("alpha"),
+                    decay=named("decay"),
+                    batch=BATCH,
+                    squared_weights=totals + task.number * CACHE_LINE,
+                )
+
+            yield task, apply

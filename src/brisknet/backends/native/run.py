@@ -1,0 +1,79 @@
+"""A plan with memory of its own and its variables set, ready to launch."""
+
+import functools
+
+import numpy as np
+
+from brisknet.backends.contract import CACHE_LINE
+from brisknet.backends.native.helpers import HELPERS, yield_function
+from brisknet.backends.native.kernels.team import LINE, Control
+from brisknet.backends.native.library import Library
+from brisknet.backends.native.planning.program import word
+from brisknet.backends.native.planning.schedule import Plan
+from brisknet.backends.native.planning.sources import Bindings
+
+PAGE = 4096
+LINE_WORDS = CACHE_LINE // 8
+
+
+def allocate(n_bytes: int) -> np.ndarray:
+    return np.empty(n_bytes, np.uint8)
+
+
+class Run:
+    """One block holds the control words, the totals, the shared scratch and each thread's own."""
+
+    def __init__(self, library: Library, plan: Plan, flush_subnormals: bool) -> None:
+        self._library, self._plan = library, plan
+        program = plan.program
+        flag = Control.CLAIMS + LINE * program.n_tasks
+        n_words = flag + LINE + LINE_WORDS * plan.n_totals
+        # A page between threads' scratch keeps one's prefetcher from taking the other's lines.
+        local_bytes = plan.local_bytes + (PAGE if program.n_threads > 1 else 0)
+        n_bytes = 8 * n_words + plan.shared_bytes + local_bytes * program.n_threads
+        memory = allocate(n_bytes + 2 * CACHE_LINE)
+        start = memory.ctypes.data
+        self._address = start + -start % (2 * CACHE_LINE)
+        self._words = memory[self._address - start :][: 8 * n_words].view(np.int64)
+        self._words[:] = 0
+        shared = self._address + 8 * n_words
+        self._words[: Control.FLUSH + 1] = (
+            self._address, program.address, yield_function(),
+            shared + plan.shared_bytes, local_bytes, flush_subnormals,
+        )  # fmt: skip
+        self._words[Control.BATCH_SIZE] = plan.batch
+        self._flag = flag
+        self.totals = self._words[flag + LINE :: LINE_WORDS].view(np.float64)
+        self._arrays: dict[str, np.ndarray] = {}
+        self._absent = list(range(1, program.n_threads))
+        self._names = program.variables
+        flag_address = self._address + 8 * flag
+        self.bind({"shared": shared, "not_finite": flag_address, "totals": flag_address + 8 * LINE})
+
+    @property
+    def saw_non_finite_input(self) -> bool:
+        return bool(self._words[self._flag])
+
+    def bind(self, bindings: Bindings) -> None:
+        """Set those of these variables that the plan uses. Arrays are kept alive."""
+        for name, value in bindings.items():
+            if name in self._names:
+                if isinstance(value, np.ndarray):
+                    self._arrays[name], value = value, value.ctypes.data
+                self._words[Control.VARIABLES + self._names[name]] = word(value)
+
+    def launch(self, first_row: int, end_row: int, wake_helpers: bool) -> None:
+        """Run as many steps as cover these rows."""
+        self._words[Control.FIRST_ROW], self._words[Control.END_ROW] = first_row, end_row
+        while wake_helpers and self._absent:
+            HELPERS.submit(functools.partial(self._help, self._absent.pop()))
+        self._library.lead(self._address)
+
+    def dismiss(self) -> None:
+        """Tell helpers not to wait for another launch."""
+        self._words[Control.RUNNING] = -1
+
+    def _help(self, thread: int) -> None:
+        arguments = np.array([self._address, thread], np.int64)
+        self._library.follow(arguments.ctypes.data)
+        self._absent.append(thread)

@@ -1,0 +1,1 @@
+"""scikit-learn's contract: checking input, encoding labels, and the fitted attributes."""

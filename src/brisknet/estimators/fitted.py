@@ -1,0 +1,82 @@
+"""What every estimator offers once it has a network: features, a summary, and saving."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from brisknet.checks import Allowed
+from brisknet.network import Network
+from brisknet.summary import Text
+
+
+class FittedNetwork(TransformerMixin, BaseEstimator):
+    """Subclasses set `_network` when they are fitted, and say how input becomes flat rows."""
+
+    _ALLOWED: ClassVar[dict[str, Allowed]]
+    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network",)
+    _network: Network
+    backend: str
+    n_threads: int | None
+
+    def _flat_rows(self, X: Any, reset: bool = False) -> Any:
+        """A checked matrix. Finiteness is left to the first pass that reads its values."""
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        for name, allowed in self._ALLOWED.items():
+            value = getattr(self, name)
+            if not allowed.accepts(value):
+                allowed.check(f"The {name!r} parameter of {type(self).__name__}", value)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_network" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def _current_network(self) -> Network:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        self._network.backend, self._network.n_threads = self.backend, self.n_threads
+        return self._network
+
+    @property
+    def network_(self) -> Network:
+        """The fitted network. It shares its memory with the estimator, so edits take effect."""
+        return self._current_network()
+
+    def _read(self, X: Any, readout: str) -> np.ndarray:
+        return self._current_network()._read(self._flat_rows(X), readout)[0]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The learned features: the last hidden layer's output, one row per row of X."""
+        return self._read(X, "features")
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names for the columns of `transform`: the class's name in lower case, and a number."""
+        width = self.network_._model.architecture.parameters[-1].fan_in
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    "input_features should have length equal to number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}."
+                )
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+        return np.array([f"{type(self).__name__.lower()}{i}" for i in range(width)], object)
+
+    def summary(self) -> Text:
+        """A table of layers, shapes and parameter counts."""
+        return self.network_.summary()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one `.brisk` file, which `brisknet.load` opens without running any code from it."""
+        from brisknet.estimators.saving import save
+
+        check_is_fitted(self)
+        save(self, path)

@@ -1,0 +1,65 @@
+"""Checking the arrays that `fit` is given."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from brisknet.backends.contract import Rows
+
+# Batches of a column-major table cost a cache miss per value; up to here a copy is the better deal.
+MOST_BYTES_REORDERED = 2**28
+
+
+def for_training(X: Any) -> Any:
+    """The checked matrix, laid out for taking shuffled rows."""
+    X = Rows(X).values
+    if sparse.issparse(X) or X.strides[1] == X.itemsize or X.nbytes > MOST_BYTES_REORDERED:
+        return X
+    return np.ascontiguousarray(X)
+
+
+def require_rows(name: str, values: np.ndarray, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {n_rows} rows, but {name} has {len(values)}."
+        )
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights: np.ndarray = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight cannot be negative; got {weights.min():g}.")
+    return weights
+
+
+def checked_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    checked: np.ndarray = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
+    if checked.ndim != 1:
+        raise ValueError(f"groups must have one value per row; got shape {checked.shape}.")
+    require_rows("groups", checked, n_rows)
+    return checked
+
+
+def rows_as_given(given: Any, checked: Any, rows: np.ndarray) -> Any:
+    """Some rows in the user's own form, for a scorer: a frame stays a frame."""
+    if hasattr(given, "iloc"):
+        return given.iloc[rows]
+    return given[rows] if hasattr(given, "shape") and not sparse.issparse(given) else checked[rows]

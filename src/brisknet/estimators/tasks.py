@@ -1,0 +1,199 @@
+"""Classification and regression: what the targets are, and what is predicted."""
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.metaestimators import available_if
+
+from brisknet.backends.contract import Labels, Objective, Rows, Scaling
+from brisknet.estimators.inputs import require_target
+from brisknet.estimators.labels import LabelCoding, checked_labels
+from brisknet.estimators.trainable import Data, Request, Trainable
+from brisknet.training.rescaling import scaling_for_targets
+
+
+def _takes_steps(estimator: Any) -> bool:
+    return bool(estimator.solver != "lbfgs")
+
+
+class Classifier(ClassifierMixin, Trainable):
+    _labels: LabelCoding
+    class_weight: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @available_if(_takes_steps)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Train for one epoch on these rows. The first call needs all the `classes` to come."""
+        return self._fit(Request(X, y, sample_weight, is_partial=True, classes=classes))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row, or for multilabel data a column of 0 or 1 per label."""
+        logits = self._read(X, "identity")
+        return self._labels.decode(logits)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
+        is_softmax = self.network_.output_activation is None
+        probabilities = self._read(X, "softmax" if is_softmax else "logistic")
+        return np.hstack([1 - probabilities, probabilities]) if self.n_outputs_ == 1 else probabilities
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, taken from the logits where that underflows."""
+        probabilities = self.predict_proba(X)
+        underflows = probabilities < np.finfo(self._network.theta.dtype).tiny
+        logarithms: np.ndarray = np.log(np.where(underflows, 1, probabilities))
+        if underflows.any():
+            logits = self._read(X, "identity")
+            if self._labels.is_softmax:
+                exact = special.log_softmax(logits, axis=1)
+            else:
+                exact = special.log_expit(np.hstack([-logits, logits]) if self.n_outputs_ == 1 else logits)
+            logarithms[underflows] = exact[underflows]
+        return logarithms
+
+    def _checked_target(self, y: Any) -> np.ndarray:
+        return checked_labels(y)
+
+    def _learn_target(self, y: np.ndarray, request: Request, is_fresh: bool) -> None:
+        if is_fresh:
+            if request.is_partial and request.classes is None and y.ndim == 1:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            self._adopt_labels(LabelCoding.of(y, request.classes))
+        elif request.classes is not None or not request.is_partial:
+            classes = LabelCoding.of(y, request.classes).classes
+            if not np.array_equal(classes, self.classes_):
+                raise ValueError(
+                    f"`classes={classes}` is not the same as on last call to partial_fit, "
+                    f"was: {self.classes_}"
+                    if request.is_partial
+                    else "warm_start can only be used where `y` has the same classes as in the "
+                    f"previous call to fit. Previously got {self.classes_}, `y` has {classes}"
+                )
+
+    def _adopt_labels(self, labels: LabelCoding) -> None:
+        self._labels, self.classes_, self.n_outputs_ = labels, labels.classes, labels.n_outputs
+
+    def _encode_target(self, y: np.ndarray) -> Rows | Labels:
+        return self._labels.encode(y)
+
+    def _weighted(self, data: Data, counted: Data, request: Request) -> Data:
+        setting, labels = self.class_weight, self._labels
+        if setting is None:
+            return super()._weighted(data, counted, request)
+        if request.is_partial and isinstance(setting, str):
+            raise ValueError(
+                'class_weight="balanced" needs all of the data, so partial_fit cannot use it. '
+                "Pass a dictionary, such as sklearn.utils.compute_class_weight helps to make."
+            )
+        if labels.is_multilabel:
+            weights = labels.multilabel_weights(setting, data.y)
+        else:
+            per_class = labels.class_weights(setting, counted.y, counted.sample_weights)
+            weights = per_class[labels.numbers(data.y)]
+        if data.sample_weights is not None:
+            weights = weights * data.sample_weights
+        return replace(data, weights=weights)
+
+    def _strata(self, y: np.ndarray) -> np.ndarray | None:
+        return None if self._labels.is_multilabel else self._labels.numbers(y)
+
+    def _output(self) -> tuple[str, str | None]:
+        """The network's loss and output activation."""
+        return "log_loss", None if self._labels.is_softmax else "logistic"
+
+    def _target_scaling(self, data: Data, always: bool) -> Scaling | None:
+        return None
+
+    def _objective(self) -> Objective:
+        # scikit-learn reports the loss of probabilities clipped at the machine's epsilon.
+        ceiling = -math.log(np.finfo(self._training.model.theta.dtype).eps)
+        name = "softmax_log_loss" if self._labels.is_softmax else "binary_log_loss"
+        return Objective(name, ceiling)
+
+    def _loss_factor(self) -> float:
+        return 1.0
+
+
+class Regressor(RegressorMixin, Trainable):
+    loss: str
+    huber_delta: float
+    quantile: float
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    @available_if(_takes_steps)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these rows."""
+        return self._fit(Request(X, y, sample_weight, is_partial=True))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predictions of shape (n_samples,), or (n_samples, n_outputs) for several targets."""
+        outputs = self._read(X, self.network_.output_activation or "identity")
+        return outputs.ravel() if self.n_outputs_ == 1 else outputs
+
+    def _checked_target(self, y: Any) -> np.ndarray:
+        require_target(y)
+        is_plain = type(y) is np.ndarray and y.dtype == np.float64 and y.ndim == 1
+        if not (is_plain and np.isfinite(y).all()):
+            y = y.toarray() if sparse.issparse(y) else y
+            y = check_array(y, ensure_2d=False, dtype=(np.float64, np.float32), input_name="y")
+        if y.ndim == 2 and y.shape[1] == 1:
+            y = column_or_1d(y, warn=True)
+        link = self._output()[1]
+        if link == "exp" and (y < 0).any():
+            raise ValueError(f'With loss="poisson", y cannot be negative; it has {y.min():g}.')
+        if link == "logistic" and ((y < 0) | (y > 1)).any():
+            raise ValueError(
+                f"With a logistic output, y must lie in [0, 1]; it spans [{y.min():g}, {y.max():g}]."
+            )
+        return np.asarray(y)
+
+    def _learn_target(self, y: np.ndarray, request: Request, is_fresh: bool) -> None:
+        if is_fresh:
+            self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
+        elif self._output()[1] != self._network.output_activation:
+            raise ValueError("This loss needs another output activation; fit without warm_start.")
+
+    def _encode_target(self, y: np.ndarray) -> Rows:
+        columns = y.reshape(len(y), -1)
+        if columns.shape[1] != self.n_outputs_:
+            raise ValueError(f"y has {columns.shape[1]} columns, but the model has {self.n_outputs_}.")
+        return Rows(columns, self._training.rescaling.targets)
+
+    def _output(self) -> tuple[str, str | None]:
+        return ("poisson", "exp") if self.loss == "poisson" else ("squared_error", None)
+
+    def _target_scaling(self, data: Data, always: bool) -> Scaling | None:
+        if self._output()[1]:
+            return None
+        return scaling_for_targets(data.y.reshape(len(data.y), -1), data.sample_weights, always)
+
+    def _objective(self) -> Objective:
+        if self._output()[1] == "logistic":
+            return Objective("logistic_squared_error")
+        if self.loss != "huber":
+            return Objective(self.loss, self.quantile)
+        scaling = self._training.rescaling.targets
+        if scaling is None:
+            return Objective("huber", self.huber_delta)
+        # delta is in y's units. Once rescaled it can be tiny, and the loss with it, which `tol`
+        # and `alpha` would swamp: the gain keeps the slope far from the target at 1.
+        delta = self.huber_delta * scaling.factor
+        return Objective("huber", delta, gain=np.where(scaling.factor == 1, 1, 1 / np.minimum(delta, 1)))
+
+    def _loss_factor(self) -> float:
+        """scikit-learn descends the sum over outputs, but reports their mean (except for Poisson)."""
+        return 1.0 if self.loss == "poisson" else 1 / int(self.n_outputs_)

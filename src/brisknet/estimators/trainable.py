@@ -1,0 +1,332 @@
+"""From the arguments of `fit` to a run of the trainer, and from that to the fitted attributes."""
+
+import copy
+import functools
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import assert_all_finite, check_random_state
+
+from brisknet.backends import select_backend
+from brisknet.backends.contract import Examples, Labels, Model, Objective, Rows
+from brisknet.estimators import inputs
+from brisknet.estimators.fitted import FittedNetwork
+from brisknet.training.lbfgs import train_by_lbfgs
+from brisknet.training.progress import progress_for
+from brisknet.training.recipe import Recipe
+from brisknet.training.splitting import hold_out
+from brisknet.training.state import Plateau, TrainingState
+from brisknet.training.statistics import mean_squares
+from brisknet.training.stochastic import train_by_epochs
+from brisknet.training.trainer import DivergenceError, Fit
+from brisknet.training.validation import Validation
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fit` or `partial_fit`, as given."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    X_val: Any = None
+    y_val: Any = None
+    callback: Callable[[Any], object] | None = None
+    is_partial: bool = False
+    classes: Any = None
+
+
+@dataclass(frozen=True)
+class Data:
+    """Checked arrays. `weights` are the sample weights times any class weights."""
+
+    X: Any
+    y: np.ndarray
+    sample_weights: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Data":
+        parts = (self.X, self.y, self.sample_weights, self.weights)
+        return Data(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
+
+
+class Trainable(FittedNetwork):
+    """One network, trained by `fit` or `partial_fit`. Tasks and model families fill in the hooks."""
+
+    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network", "_training", "_labels")
+    # Routed groups should reach the internal split unless the user says otherwise.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _training: TrainingState
+    early_stopping: bool
+    validation_fraction: float
+    warm_start: bool
+    scoring: Any
+    random_state: Any
+    verbose: int
+
+    # The task's hooks.
+
+    def _checked_target(self, y: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _learn_target(self, y: np.ndarray, request: Request, is_fresh: bool) -> None:
+        """Set `n_outputs_` and the like, or check that y suits the model that is continued."""
+        raise NotImplementedError
+
+    def _encode_target(self, y: np.ndarray) -> Rows | Labels:
+        raise NotImplementedError
+
+    def _weighted(self, data: Data, counted: Data, request: Request) -> Data:
+        """`data` with its `weights` set. Class frequencies are those of `counted`."""
+        return replace(data, weights=data.sample_weights)
+
+    def _strata(self, y: np.ndarray) -> np.ndarray | None:
+        return None
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+    # The family's hooks.
+
+    def _start(
+        self, data: Data, squares: np.ndarray, random: np.random.RandomState, request: Request
+    ) -> None:
+        """Set a new `_network` and `_training`. `squares` are the mean squares of X's columns."""
+        raise NotImplementedError
+
+    def _recipe(self, n_rows: int) -> Recipe:
+        raise NotImplementedError
+
+    def _input_rows(self, X: Any) -> Rows:
+        return Rows(X, self._training.rescaling.features)
+
+    def _resume(self) -> None:
+        """Take up whatever the user changed since the last fit."""
+        self._pull_weights()
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        callback: Callable[[Any], object] | None = None,
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The examples and their targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Only their ratios matter: they are divided by their mean.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of the split that early stopping makes.
+        X_val, y_val : array-like, optional
+            Scored after each epoch, and used by early stopping in place of its own split.
+        callback : callable, optional
+            Called with the estimator after each epoch. Returning True stops training.
+        """
+        return self._fit(Request(X, y, sample_weight, groups, X_val, y_val, callback))
+
+    def _fit(self, request: Request) -> Self:
+        """Bad input and divergence leave the estimator as it was. Ctrl-C keeps the last step."""
+        before = dict(vars(self))
+        try:
+            fit = self._prepare(request)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        theta = fit.state.model.theta
+        is_continued = "_training" in before and (self.warm_start or request.is_partial)
+        theta_before = theta.copy() if is_continued else None
+        n_epochs_before = len(fit.state.history["loss"])
+        try:
+            if fit.recipe.rule:
+                train_by_epochs(fit)
+            else:
+                train_by_lbfgs(fit, select_backend(self.backend, np.dtype(float), self.n_threads))
+            if not fit.predicts_finite_values():
+                raise DivergenceError(fit.recipe)
+        except DivergenceError:
+            if theta_before is not None:
+                theta[:], before["_training"].moments = theta_before, None
+                self._push_weights()
+                for column in fit.state.history.values():
+                    del column[n_epochs_before:]
+            self.__dict__ = before
+            raise
+        except BaseException:
+            self._publish(fit)
+            raise
+        finally:
+            fit.progress.close()
+        self._publish(fit)
+        return self
+
+    def _prepare(self, request: Request) -> Fit:
+        self._check_parameters()
+        _check_request(request, self.early_stopping)
+        is_fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or request.is_partial))
+        data = self._checked_data(request.X, request.y, request.sample_weight, is_fresh)
+        squares = mean_squares(data.X, data.sample_weights if is_fresh else None)
+        if not np.isfinite(squares).all():
+            assert_all_finite(data.X, input_name="X")
+        self._learn_target(data.y, request, is_fresh)
+        if is_fresh:
+            self._start(data, squares, check_random_state(self.random_state), request)
+        else:
+            self._training = self._training.continued()
+            self._resume()
+        state = self._training
+        if not request.is_partial:
+            state.plateau, state.weight_total, state.weight_count = Plateau(), 0.0, 0
+
+        rows, held = self._split(data, request)
+        unweighted, data = data, self._weighted(data, data, request)
+        mean_weight = state.mean_weight(None if data.weights is None else data.weights[rows], len(rows))
+        if not mean_weight > 0:
+            raise ValueError(ALL_ZERO)
+        recipe = self._recipe(len(rows))
+        recipe = replace(recipe, alpha=recipe.alpha / mean_weight)
+        if request.is_partial:
+            recipe = replace(recipe, epochs=1, warns_at_limit=False)
+        if data.weights is not None or mean_weight != 1:
+            weights = np.ones(len(data.y)) if data.weights is None else data.weights
+            data = replace(data, weights=weights / mean_weight)
+
+        backend = select_backend(self.backend, state.model.theta.dtype, self.n_threads)
+        fit = Fit(backend, state, recipe, self._examples(data), rows, self._objective())
+        if request.X_val is not None:
+            given = self._checked_data(request.X_val, request.y_val, None, reset=False)
+            assert_all_finite(given.X, input_name="X_val")
+            self._validate_on(fit, self._weighted(given, unweighted, request), request.X_val)
+        elif held is not None:
+            as_given = inputs.rows_as_given(request.X, data.X, held) if self.scoring else None
+            self._validate_on(fit, data[held], as_given)
+        if request.callback:
+            fit.should_stop = functools.partial(self._ask, request.callback, fit)
+        fit.progress = progress_for(self.verbose, recipe.epochs)
+        return fit
+
+    def _checked_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Data:
+        target = self._checked_target(y)
+        flat = inputs.for_training(self._flat_rows(X, reset))
+        inputs.require_rows("y", target, flat.shape[0])
+        weights = inputs.checked_weights(sample_weight, len(target))
+        if reset and weights is not None and not weights.any():
+            raise ValueError(ALL_ZERO)
+        return Data(flat, target, weights)
+
+    def _examples(self, data: Data) -> Examples:
+        return Examples(self._input_rows(data.X), self._encode_target(data.y), data.weights)
+
+    def _split(self, data: Data, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
+        """The training rows in their current order, and the rows held out."""
+        state, n_rows = self._training, len(data.y)
+        groups = inputs.checked_groups(request.groups, n_rows)
+        if request.is_partial:
+            return np.arange(n_rows), None
+        if not (self._stops_early() and request.X_val is None):
+            is_reusable = state.order is not None and len(state.order) == n_rows
+            state.order = np.array(state.order) if is_reusable else np.arange(n_rows)
+            return state.order, None
+        # A warm fit repeats the first split, so that it never validates on rows it has trained on.
+        if state.split_random is None:
+            state.split_random, random = copy.deepcopy(state.random), state.random
+        else:
+            random = copy.deepcopy(state.split_random)
+        rows, held = hold_out(n_rows, self.validation_fraction, random, self._strata(data.y), groups)
+        if not len(held):
+            raise ValueError(
+                "The validation set is too small: no row can be spared. Turn off early_stopping."
+            )
+        return rows, held
+
+    def _stops_early(self) -> bool:
+        return bool(self.early_stopping)
+
+    def _validate_on(self, fit: Fit, data: Data, X_as_given: Any) -> None:
+        score = None
+        if self.scoring is not None:
+            scorer = check_scoring(self, self.scoring)
+            takes_weights = "sample_weight" in inspect.signature(scorer).parameters
+            is_weighted = takes_weights and data.sample_weights is not None
+            extra = {"sample_weight": data.sample_weights} if is_weighted else {}
+
+            def score() -> float:
+                self._push_weights()
+                return float(scorer(self, X_as_given, data.y, **extra))
+
+        examples = self._examples(data)
+        fit.validation = Validation(fit.backend, examples, fit.objective, fit.recipe.loss_factor, score)
+
+    def _ask(self, callback: Callable[[Any], object], fit: Fit) -> bool:
+        self._publish(fit)
+        answer = callback(self)
+        self._pull_weights()
+        return answer is True or answer is np.True_
+
+    def _push_weights(self) -> None:
+        """Bring the network, which describes raw data, up to date with training."""
+        if self._network._model is not self._training.model:
+            self._training.rescaling.fold(self._training.model, self._network._model)
+
+    def _pull_weights(self) -> None:
+        """Carry the user's edits of the network over to training."""
+        state, raw = self._training, self._current_network()._model
+        if raw is not state.model:
+            unedited = Model(raw.architecture, raw.theta.dtype)
+            state.rescaling.fold(state.model, unedited)
+            if not np.array_equal(raw.theta, unedited.theta):
+                state.rescaling.unfold(raw, state.model)
+
+    def _publish(self, fit: Fit) -> None:
+        self._push_weights()
+        state = fit.state
+        self.n_iter_, self.t_ = fit.n_epochs, state.rows_seen
+        self.history_ = state.history
+        self.loss_curve_ = state.history["loss"]
+        self.loss_ = self.loss_curve_[-1] if self.loss_curve_ else math.nan
+        self.best_loss_ = None if fit.recipe.early_stopping else -state.plateau.best
+        self.validation_scores_ = state.validation_scores if fit.validation else None
+        scores = [score for score in fit.val_scores if not math.isnan(score)]
+        self.best_validation_score_ = max(scores, default=-math.inf) if fit.validation else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = dict(super().__getstate__())
+        # The row order is as long as the data, and only a warm fit needs it.
+        if "_training" in state and not self.warm_start:
+            state["_training"] = replace(state["_training"], order=None)
+        return state
+
+
+ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
+
+
+def _check_request(request: Request, early_stopping: bool) -> None:
+    if request.is_partial and early_stopping:
+        raise ValueError("partial_fit does not support early_stopping=True")
+    if (request.X_val is None) != (request.y_val is None):
+        raise ValueError("Give both X_val and y_val, or neither.")
+    if not (request.callback is None or callable(request.callback)):
+        raise ValueError(f"callback must be a function of the estimator; got {request.callback!r}.")
+
+
+def clipped_batch_size(requested: int | str, automatic: int, n_rows: int) -> int:
+    if isinstance(requested, str):
+        return min(automatic, n_rows)
+    if requested > n_rows:
+        message = f"Got `batch_size` {requested}, larger than sample size. It is going to be clipped."
+        warnings.warn(message, stacklevel=2)
+    return int(min(requested, n_rows))

@@ -1,0 +1,1 @@
+"""Training: epochs, schedules, stopping, validation and rescaling, on any back end."""

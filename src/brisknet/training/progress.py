@@ -1,0 +1,51 @@
+"""Showing a fit's progress: a bar for people, and scikit-learn's plain lines for logs."""
+
+import sys
+
+
+class Progress:
+    """Says nothing."""
+
+    def epoch(self, number: int, loss: float, val_score: float | None) -> None:
+        pass
+
+    def note(self, message: str) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class _Lines(Progress):
+    def epoch(self, number: int, loss: float, val_score: float | None) -> None:
+        self.note(f"Iteration {number}, loss = {loss:.8f}")
+        if val_score is not None:
+            self.note(f"Validation score: {val_score:f}")
+
+    def note(self, message: str) -> None:
+        print(message, flush=True)
+
+
+class _Bar(Progress):
+    def __init__(self, epochs: int) -> None:
+        from tqdm import tqdm
+
+        self._bar = tqdm(total=epochs, unit="epoch", file=sys.stdout)
+
+    def epoch(self, number: int, loss: float, val_score: float | None) -> None:
+        validation = "" if val_score is None else f", validation score {val_score:.4f}"
+        self._bar.set_postfix_str(f"loss {loss:.4g}{validation}", refresh=False)
+        self._bar.update()
+
+    def note(self, message: str) -> None:
+        self._bar.write(message, file=sys.stdout)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def progress_for(verbose: int, epochs: int) -> Progress:
+    if not verbose:
+        return Progress()
+    is_watched = "ipykernel" in sys.modules or (sys.stdout and sys.stdout.isatty())
+    return _Bar(epochs) if is_watched else _Lines()

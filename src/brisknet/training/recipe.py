@@ -1,0 +1,32 @@
+"""The settings of one fit."""
+
+from dataclasses import dataclass
+
+from brisknet.formulas.updates import Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """`rule` is None for L-BFGS.
+
+    Training stops after more than `patience` epochs without a gain of `tolerance`: in the
+    validation score with `early_stopping`, else in the loss. The loss is reported times
+    `loss_factor`.
+    """
+
+    rule: Rule | None
+    constants: tuple[float, ...]
+    rate: float
+    schedule: str
+    power: float
+    alpha: float
+    batch_size: int
+    epochs: int
+    shuffle: bool
+    tolerance: float
+    patience: float
+    early_stopping: bool
+    decay: float = 0.0
+    loss_factor: float = 1.0
+    most_evaluations: int = 15_000
+    warns_at_limit: bool = True

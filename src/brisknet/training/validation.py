@@ -1,0 +1,91 @@
+"""Scoring a model on held-out rows after each epoch."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from brisknet.backends.array import loss_terms, take, xp
+from brisknet.backends.contract import Backend, Examples, Labels, Model, Objective
+from brisknet.formulas.activations import logistic
+
+# The quantile of the best constant guess, for losses that do not aim at the mean.
+MEDIAN_LOSSES = ("absolute_error", "huber")
+BLOCK_VALUES = 2**18
+
+
+class Scores(NamedTuple):
+    val_loss: float
+    val_score: float
+
+
+class Validation:
+    """The score is `scorer`'s, if there is one, or else accuracy or R².
+
+    For the absolute, Huber and quantile losses it is D², the share of the loss that is explained,
+    since R² would favour the epochs before such a model leaves the mean.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        examples: Examples,
+        objective: Objective,
+        loss_factor: float,
+        scorer: Callable[[], float] | None = None,
+    ) -> None:
+        self._backend, self._examples, self._objective = backend, examples, objective
+        self._loss_factor, self._scorer = loss_factor, scorer
+        weights = examples.weights
+        if weights is not None and not weights.any():
+            raise ValueError("Every validation row has a weight of zero.")
+        self._weights = np.ones(examples.inputs.n_rows) if weights is None else weights
+        self._is_regression = not objective.loss.endswith("log_loss")
+        if self._is_regression and examples.inputs.n_rows < 2:
+            raise ValueError(
+                "The validation set is too small: a regression's score needs two rows. "
+                "Raise validation_fraction, or give more data."
+            )
+
+    def __call__(self, model: Model) -> Scores:
+        (outputs,) = self._backend.read(model, self._examples.inputs, "identity")
+        with np.errstate(all="ignore"):
+            loss = self._mean_loss(outputs)
+            if not (math.isfinite(loss) and np.isfinite(outputs).all()):
+                return Scores(math.nan, math.nan)
+            score = float(self._scorer() if self._scorer else self._score(outputs, loss))
+        return Scores(loss * self._loss_factor, score if math.isfinite(score) else math.nan)
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("i,i...", self._weights, values) / self._weights.sum())
+
+    def _mean_loss(self, outputs: np.ndarray) -> float:
+        size, losses = max(1, BLOCK_VALUES // outputs.shape[1]), []
+        for start in range(0, len(outputs), size):
+            rows = slice(start, start + size)
+            y = take(self._examples.targets, rows, outputs.dtype)
+            losses.append(loss_terms(self._objective, outputs[rows], y)[0])
+        return float(self._mean(np.concatenate(losses)))
+
+    def _score(self, outputs: np.ndarray, loss: float) -> np.ndarray | float:
+        targets, name = self._examples.targets, self._objective.loss
+        if isinstance(targets, Labels):
+            return self._mean(outputs.argmax(axis=1) == targets.values)
+        if not self._is_regression:
+            return self._mean(((outputs > 0) == targets.values).all(axis=1))
+        y = take(targets, slice(None), np.dtype(np.float64))
+        if name == "quantile" or name in MEDIAN_LOSSES:
+            level = self._objective.setting if name == "quantile" else 0.5
+            guess = np.quantile(y, level, axis=0, weights=self._weights, method="inverted_cdf")
+            return _explained(np.array(loss), np.array(self._mean_loss(np.broadcast_to(guess, y.shape))))
+        if name == "poisson":
+            outputs = np.exp(outputs)
+        elif name == "logistic_squared_error":
+            outputs = logistic(xp, outputs)
+        return _explained(self._mean((y - outputs) ** 2), self._mean((y - self._mean(y)) ** 2))
+
+
+def _explained(error: np.ndarray, baseline: np.ndarray) -> float:
+    """1 - error / baseline, averaged over outputs. A constant target is all or nothing, as in R²."""
+    return float(np.where(baseline > 0, 1 - error / baseline, error == 0).mean())
