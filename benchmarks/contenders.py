@@ -1,6 +1,5 @@
 """Each library at its best, with Adam. A contender gives `train(epochs)`, which gives `predict`."""
 
-import time
 import warnings
 
 import numpy as np
@@ -101,17 +100,3 @@ def jax(workload, X, y):
         return lambda X: np.asarray(forward(parameters, X)).argmax(1)
 
     return train
-
-
-def measure(name, workload, dtype, fashion_folder, repeats):
-    """The best time of several fits, and the accuracy. A first fit takes any compiling."""
-    X, y, X_test, y_test = workload.load(fashion_folder, dtype)
-    train = globals()[name](workload, X, y)
-    train(1, rows=min(len(X), 4 * workload.batch))
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        predict = train(workload.epochs)
-        seconds.append(time.perf_counter() - start)
-    parts = np.array_split(X_test, 20)
-    return min(seconds), float(np.mean(np.concatenate([predict(part) for part in parts]) == y_test))

@@ -28,6 +28,10 @@ class Workload:
     def steps(self):
         return self.epochs * -(-self.rows // self.batch)
 
+    @property
+    def is_small(self):
+        return sum(getattr(layer, "units", 1000) for layer in self.layers) <= 400
+
     def load(self, fashion_folder, dtype):
         """X_train, y_train, X_test, y_test. Rows fill whole batches, as a scan in JAX needs."""
         if self.source == "rings":
@@ -35,7 +39,10 @@ class Workload:
             return X.astype(dtype), y, X.astype(dtype), y
         if self.source == "fashion":
             X, y, X_test, y_test = datasets.load_fashion_mnist(fashion_folder)
-            X, X_test = (each.reshape(-1, *self.shape).astype(dtype) / 255 for each in (X[: self.rows], X_test))
+            X, X_test = (
+                each.reshape(-1, *self.shape).astype(dtype) / 255
+                for each in (X[: self.rows], X_test)
+            )
             return X, y[: self.rows], X_test, y_test
         X, y = self._synthetic(self.rows + 4000)
         X = X.astype(dtype)

@@ -15,7 +15,9 @@ class Architecture:
 
     def __init__(self, layers: tuple[Layer, ...], input_shape: Shape, n_outputs: int) -> None:
         if not all(map(COUNT.accepts, (*input_shape, n_outputs))):
-            raise ValueError(f"A network cannot go from shape {input_shape} to {n_outputs} outputs.")
+            raise ValueError(
+                f"A network cannot go from shape {input_shape} to {n_outputs} outputs."
+            )
         self.layers, self.input_shape, self.n_outputs = layers, input_shape, n_outputs
         self.n_inputs = math.prod(input_shape)
         layout, shape = Layout(), input_shape

@@ -189,7 +189,9 @@ class Network:
                 costs.append(evaluate()[0])
             theta[index] = centre
             slope = (costs[0] - costs[1]) / (2 * step)
-            return float(abs(slope - gradient[index]) / max(abs(slope), abs(gradient[index]), floor))
+            return float(
+                abs(slope - gradient[index]) / max(abs(slope), abs(gradient[index]), floor)
+            )
 
         random, errors = np.random.default_rng(0), []
         for parameters in model.architecture.parameters:
@@ -213,12 +215,17 @@ class Network:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"model": self._model, "seed": self._seed} | {
-            name: getattr(self, name) for name in ("loss", "output_activation", "backend", "n_threads")
+            name: getattr(self, name)
+            for name in ("loss", "output_activation", "backend", "n_threads")
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._adopt(state["model"], state["loss"], state["output_activation"])
-        self.backend, self.n_threads, self._seed = state["backend"], state["n_threads"], state["seed"]
+        self.backend, self.n_threads, self._seed = (
+            state["backend"],
+            state["n_threads"],
+            state["seed"],
+        )
 
     def _backend(self, model: Model) -> Backend:
         return select_backend(self.backend, model.theta.dtype, self.n_threads)

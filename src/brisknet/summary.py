@@ -32,7 +32,10 @@ def format_shape(shape: Shape) -> str:
 
 
 def summarise(architecture: Architecture) -> Text:
-    rows = [("Layer", "Output", "Parameters"), ("Input", format_shape(architecture.input_shape), "")]
+    rows = [
+        ("Layer", "Output", "Parameters"),
+        ("Input", format_shape(architecture.input_shape), ""),
+    ]
     for bound in architecture.stack:
         count = bound.parameters.size if bound.parameters else 0
         rows.append((repr(bound.layer), format_shape(bound.shape), f"{count:,}"))

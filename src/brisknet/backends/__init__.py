@@ -14,7 +14,7 @@ THREADS = NONE | COUNT
 
 
 def select_backend(name: str, dtype: np.dtype, n_threads: int | None) -> Backend:
-    """"auto" is the native back end, or NumPy with a warning where no code can be generated."""
+    """ "auto" is the native back end, or NumPy with a warning where no code can be generated."""
     BACKENDS.check("backend", name)
     THREADS.check("n_threads", n_threads)
     if name != "numpy":

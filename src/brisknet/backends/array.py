@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from brisknet.backends.contract import (
+    ColumnSums,
     Course,
     Labels,
     Model,
@@ -35,7 +36,9 @@ def _where(condition: Any, if_true: Any, if_false: Any) -> np.ndarray:
 _SHARED = ("abs", "exp", "expm1", "log", "log1p", "sqrt", "tanh", "maximum", "minimum")
 xp = cast(
     Namespace,
-    SimpleNamespace(**{name: getattr(np, name) for name in _SHARED}, where=_where, normal_cdf=special.ndtr),
+    SimpleNamespace(
+        **{name: getattr(np, name) for name in _SHARED}, where=_where, normal_cdf=special.ndtr
+    ),
 )
 
 
@@ -153,16 +156,40 @@ class ArrayStepper:
             theta[:] = changed
 
 
+def _finite(x: Tensor) -> Tensor:
+    if not np.isfinite(x.data if sparse.issparse(x) else x).all():
+        raise NotFiniteError(x.dtype)
+    return x
+
+
 class ArrayBackend:
+    def column_sums(self, inputs: Rows, weights: np.ndarray | None) -> ColumnSums:
+        size = inputs.n_rows if inputs.is_sparse else READ_BATCH
+        so_far: Any = ColumnSums.of_nothing(inputs.width)
+        with np.errstate(all="ignore"):
+            for start in range(0, inputs.n_rows, size):
+                x = _finite(take(inputs, slice(start, start + size), np.dtype(np.float64)))
+                counts = np.ones(x.shape[0]) if weights is None else weights[start : start + size]
+                if not counts.any():
+                    continue
+                if not counts.all():
+                    x, counts = x[counts > 0], counts[counts > 0]
+                ends = [x.min(axis=0), x.max(axis=0)]
+                if inputs.is_sparse:
+                    ends, squares = [end.toarray().ravel() for end in ends], x.multiply(x)
+                else:
+                    squares = x * x
+                part = [*ends, counts @ x, counts @ squares]
+                so_far = ColumnSums.combined(np.array([so_far, part]))
+        return ColumnSums(*so_far)
+
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         require_width("X", inputs.width, model.architecture.n_inputs)
         ops, dtype = ArrayOperations(model), model.theta.dtype
         batches = []
         with np.errstate(all="ignore"):
             for start in range(0, inputs.n_rows, READ_BATCH):
-                x = take(inputs, slice(start, start + READ_BATCH), dtype)
-                if not np.isfinite(x.data if inputs.is_sparse else x).all():
-                    raise NotFiniteError(dtype)
+                x = _finite(take(inputs, slice(start, start + READ_BATCH), dtype))
                 batches.append(model.architecture.read(ops, x, readout))
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 

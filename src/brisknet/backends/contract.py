@@ -49,7 +49,10 @@ class Model:
         return {**described, "theta": self.theta}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        architecture, theta = architecture_of(*(state[name] for name in _DESCRIPTION)), state["theta"]
+        architecture, theta = (
+            architecture_of(*(state[name] for name in _DESCRIPTION)),
+            state["theta"],
+        )
         if theta.shape != (architecture.size,) or theta.dtype not in STORED_DTYPES[:2]:
             raise ValueError(f"{architecture.size} parameters were expected; got {theta.shape}.")
         # A loaded array has no padding, and may be a read-only map.
@@ -119,7 +122,9 @@ class Examples:
         if self.targets.n_rows != n_rows:
             raise ValueError(f"X has {n_rows} rows, but y has {self.targets.n_rows}.")
         if self.weights is not None and self.weights.shape != (n_rows,):
-            raise ValueError(f"X has {n_rows} rows, but the weights' shape is {self.weights.shape}.")
+            raise ValueError(
+                f"X has {n_rows} rows, but the weights' shape is {self.weights.shape}."
+            )
 
 
 @dataclass(frozen=True)
@@ -190,6 +195,25 @@ class Stepper(Protocol):
         """Take one step per batch of the rows in `order`. `first_step` steps came before."""
 
 
+class ColumnSums(NamedTuple):
+    """By column, over the rows that have any weight. The last two are weighted sums."""
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    total: np.ndarray
+    squares: np.ndarray
+
+    @staticmethod
+    def of_nothing(width: int) -> np.ndarray:
+        return np.repeat([[np.inf], [-np.inf], [0], [0]], width, axis=1)
+
+    @classmethod
+    def combined(cls, parts: np.ndarray) -> "ColumnSums":
+        """From an array of shape (parts, 4, columns)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return cls(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), *parts[:, 2:].sum(axis=0))
+
+
 class NotFiniteError(ValueError):
     def __init__(self, dtype: np.dtype) -> None:
         super().__init__(f"Input X contains NaN, infinity or a value too large for {dtype}.")
@@ -198,5 +222,8 @@ class NotFiniteError(ValueError):
 class Backend(Protocol):
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         """The matrices of `Architecture.read`. Raises NotFiniteError for NaN or infinite input."""
+
+    def column_sums(self, inputs: Rows, weights: np.ndarray | None) -> ColumnSums:
+        """Raises NotFiniteError for NaN or infinite input."""
 
     def stepper(self, course: Course) -> Stepper: ...

@@ -61,7 +61,9 @@ def _convert(theirs: Any) -> MLPClassifier | MLPRegressor:
 
     dtype = np.result_type(*theirs.coefs_, np.float32)
     random = check_random_state(ours.random_state)
-    state = TrainingState(Model(ours._architecture(), dtype), Rescaling(), random, rows_seen=theirs.t_)
+    state = TrainingState(
+        Model(ours._architecture(), dtype), Rescaling(), random, rows_seen=theirs.t_
+    )
     for loss in getattr(theirs, "loss_curve_", [theirs.loss_]):
         state.record(loss=float(loss))
     state.validation_scores = list(getattr(theirs, "validation_scores_", None) or [])

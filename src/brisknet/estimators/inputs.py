@@ -28,6 +28,13 @@ def require_rows(name: str, values: np.ndarray, n_rows: int) -> None:
         )
 
 
+def require_finite(name: str, X: Any) -> None:
+    """scikit-learn's check can be switched off, and would then let NaN into the weights."""
+    values = X.data if sparse.issparse(X) else X
+    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+        raise ValueError(f"Input {name} contains NaN or infinity.")
+
+
 def require_target(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")

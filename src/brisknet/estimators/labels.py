@@ -94,7 +94,9 @@ class LabelCoding:
             return np.asarray(self.classes[logits.argmax(axis=1)])
         return np.asarray(self.classes[(logits[:, 0] > 0) * (len(self.classes) - 1)])
 
-    def class_weights(self, setting: Any, labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def class_weights(
+        self, setting: Any, labels: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
         """One weight per class. "balanced" counts the rows of `labels` by their `weights`."""
         if isinstance(setting, dict):
             known = self.classes.tolist()

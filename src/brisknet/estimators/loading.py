@@ -18,7 +18,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     def rebuild(content: dict[str, Any]) -> Any:
         estimator = ESTIMATORS[content["estimator"]](**content["parameters"])
-        fitted = {name: value for name, value in content["fitted"].items() if is_saved(estimator, name)}
+        fitted = {
+            name: value for name, value in content["fitted"].items() if is_saved(estimator, name)
+        }
         estimator.__setstate__(fitted)
         return estimator
 

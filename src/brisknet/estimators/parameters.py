@@ -32,8 +32,10 @@ def _is_scorer_name(name: Any) -> bool:
 
 SEED = Allowed(
     "a seed from 0 to 2**32 - 1 or a numpy.random.RandomState",
-    lambda value: isinstance(value, np.random.RandomState)
-    or (isinstance(value, Integral) and 0 <= int(value) < 2**32),
+    lambda value: (
+        isinstance(value, np.random.RandomState)
+        or (isinstance(value, Integral) and 0 <= int(value) < 2**32)
+    ),
 )
 WEIGHTS_BY_CLASS = Allowed(
     "a dictionary from labels to weights of at least 0",

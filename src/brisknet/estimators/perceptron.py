@@ -19,6 +19,7 @@ from brisknet.network import Network
 from brisknet.training.recipe import Recipe
 from brisknet.training.rescaling import Rescaling, is_well_scaled, scaling_for_features
 from brisknet.training.state import TrainingState
+from brisknet.training.statistics import Survey
 
 AUTOMATIC_BATCH_SIZE = 200
 LEAST_ROWS_TO_RESCALE_A_STREAM = 16
@@ -94,25 +95,29 @@ class Perceptron(Trainable):
                 "or one for each."
             )
         if any(rates) and self.solver == "lbfgs":
-            raise ValueError('dropout needs solver="adam" or "sgd": L-BFGS needs an exact gradient.')
+            raise ValueError(
+                'dropout needs solver="adam" or "sgd": L-BFGS needs an exact gradient.'
+            )
         layers: list[Layer] = []
         for size, rate in zip(sizes, rates, strict=True):
             layers += [Dense(size, self.activation), *([Dropout(rate)] if rate else [])]
         return architecture_of(tuple(layers), (self.n_features_in_,), self.n_outputs_)
 
     def _start(
-        self, data: Data, squares: np.ndarray, random: np.random.RandomState, request: Request
+        self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
         is_single = data.X.dtype == np.float32
         dtype = np.dtype(self.precision or (np.float32 if is_single else np.float64))
         model = Model(self._architecture(), dtype)
         initialise_like_sklearn(model, self.activation, random)
         rescaling = Rescaling()
-        if self.scale and len(data.y) >= (LEAST_ROWS_TO_RESCALE_A_STREAM if request.is_partial else 2):
+        if self.scale and len(data.y) >= (
+            LEAST_ROWS_TO_RESCALE_A_STREAM if request.is_partial else 2
+        ):
             always = self.scale != "auto"
-            keeps_features = not always and is_well_scaled(squares)
+            keeps_features = not always and is_well_scaled(survey)
             rescaling = Rescaling(
-                None if keeps_features else scaling_for_features(data.X, data.sample_weights),
+                None if keeps_features else scaling_for_features(survey),
                 self._target_scaling(data, always),
             )
         by_hand = (vars(self).get("coefs_"), vars(self).get("intercepts_"))
@@ -138,7 +143,10 @@ class Perceptron(Trainable):
         super()._resume()
         state, architecture = self._training, self._architecture()
         dtype = np.dtype(self.precision or state.model.theta.dtype)
-        if (architecture.layers, dtype) == (state.model.architecture.layers, state.model.theta.dtype):
+        if (architecture.layers, dtype) == (
+            state.model.architecture.layers,
+            state.model.theta.dtype,
+        ):
             return
         if architecture.parameters != state.model.architecture.parameters:
             raise ValueError(
@@ -161,7 +169,9 @@ class Perceptron(Trainable):
             schedule=self.learning_rate if self.solver == "sgd" else "constant",
             power=self.power_t,
             alpha=self.alpha,
-            batch_size=clipped_batch_size(self.batch_size if rule else "auto", AUTOMATIC_BATCH_SIZE, n_rows),
+            batch_size=clipped_batch_size(
+                self.batch_size if rule else "auto", AUTOMATIC_BATCH_SIZE, n_rows
+            ),
             epochs=self.max_iter,
             shuffle=self.shuffle,
             tolerance=self.tol,

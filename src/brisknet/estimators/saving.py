@@ -33,7 +33,9 @@ def is_saved(estimator: Any, name: str) -> bool:
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     kind = type(estimator)
     if not kind.__module__.startswith("brisknet."):
-        raise ValueError(f"A model file holds no code, so it cannot hold a {kind.__name__}: pickle it.")
+        raise ValueError(
+            f"A model file holds no code, so it cannot hold a {kind.__name__}: pickle it."
+        )
     parameters = estimator.get_params(deep=False)
     if callable(parameters["scoring"]):
         message = "A model file holds no code, so the `scoring` function is saved as None."

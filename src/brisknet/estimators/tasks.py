@@ -44,7 +44,9 @@ class Classifier(ClassifierMixin, Trainable):
         """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
         is_softmax = self.network_.output_activation is None
         probabilities = self._read(X, "softmax" if is_softmax else "logistic")
-        return np.hstack([1 - probabilities, probabilities]) if self.n_outputs_ == 1 else probabilities
+        return (
+            np.hstack([1 - probabilities, probabilities]) if self.n_outputs_ == 1 else probabilities
+        )
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`, taken from the logits where that underflows."""
@@ -56,7 +58,9 @@ class Classifier(ClassifierMixin, Trainable):
             if self._labels.is_softmax:
                 exact = special.log_softmax(logits, axis=1)
             else:
-                exact = special.log_expit(np.hstack([-logits, logits]) if self.n_outputs_ == 1 else logits)
+                exact = special.log_expit(
+                    np.hstack([-logits, logits]) if self.n_outputs_ == 1 else logits
+                )
             logarithms[underflows] = exact[underflows]
         return logarithms
 
@@ -170,7 +174,9 @@ class Regressor(RegressorMixin, Trainable):
     def _encode_target(self, y: np.ndarray) -> Rows:
         columns = y.reshape(len(y), -1)
         if columns.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {columns.shape[1]} columns, but the model has {self.n_outputs_}.")
+            raise ValueError(
+                f"y has {columns.shape[1]} columns, but the model has {self.n_outputs_}."
+            )
         return Rows(columns, self._training.rescaling.targets)
 
     def _output(self) -> tuple[str, str | None]:
@@ -179,7 +185,9 @@ class Regressor(RegressorMixin, Trainable):
     def _target_scaling(self, data: Data, always: bool) -> Scaling | None:
         if self._output()[1]:
             return None
-        return scaling_for_targets(data.y.reshape(len(data.y), -1), data.sample_weights, always)
+        return scaling_for_targets(
+            self._survey(data.y.reshape(len(data.y), -1), data.sample_weights), always
+        )
 
     def _objective(self) -> Objective:
         if self._output()[1] == "logistic":
@@ -192,7 +200,9 @@ class Regressor(RegressorMixin, Trainable):
         # delta is in y's units. Once rescaled it can be tiny, and the loss with it, which `tol`
         # and `alpha` would swamp: the gain keeps the slope far from the target at 1.
         delta = self.huber_delta * scaling.factor
-        return Objective("huber", delta, gain=np.where(scaling.factor == 1, 1, 1 / np.minimum(delta, 1)))
+        return Objective(
+            "huber", delta, gain=np.where(scaling.factor == 1, 1, 1 / np.minimum(delta, 1))
+        )
 
     def _loss_factor(self) -> float:
         """scikit-learn descends the sum over outputs, but reports their mean (except for Poisson)."""

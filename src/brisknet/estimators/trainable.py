@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils import check_random_state
 
 from brisknet.backends import select_backend
 from brisknet.backends.contract import Examples, Labels, Model, Objective, Rows
@@ -22,7 +22,7 @@ from brisknet.training.progress import progress_for
 from brisknet.training.recipe import Recipe
 from brisknet.training.splitting import hold_out
 from brisknet.training.state import Plateau, TrainingState
-from brisknet.training.statistics import mean_squares
+from brisknet.training.statistics import Survey
 from brisknet.training.stochastic import train_by_epochs
 from brisknet.training.trainer import DivergenceError, Fit
 from brisknet.training.validation import Validation
@@ -96,9 +96,9 @@ class Trainable(FittedNetwork):
     # The family's hooks.
 
     def _start(
-        self, data: Data, squares: np.ndarray, random: np.random.RandomState, request: Request
+        self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
-        """Set a new `_network` and `_training`. `squares` are the mean squares of X's columns."""
+        """Set a new `_network` and `_training`. `survey` is of X."""
         raise NotImplementedError
 
     def _recipe(self, n_rows: int) -> Recipe:
@@ -179,13 +179,12 @@ class Trainable(FittedNetwork):
         _check_request(request, self.early_stopping)
         is_fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or request.is_partial))
         data = self._checked_data(request.X, request.y, request.sample_weight, is_fresh)
-        squares = mean_squares(data.X, data.sample_weights if is_fresh else None)
-        if not np.isfinite(squares).all():
-            assert_all_finite(data.X, input_name="X")
         self._learn_target(data.y, request, is_fresh)
         if is_fresh:
-            self._start(data, squares, check_random_state(self.random_state), request)
+            survey = self._survey(data.X, data.sample_weights)
+            self._start(data, survey, check_random_state(self.random_state), request)
         else:
+            inputs.require_finite("X", data.X)
             self._training = self._training.continued()
             self._resume()
         state = self._training
@@ -194,7 +193,9 @@ class Trainable(FittedNetwork):
 
         rows, held = self._split(data, request)
         unweighted, data = data, self._weighted(data, data, request)
-        mean_weight = state.mean_weight(None if data.weights is None else data.weights[rows], len(rows))
+        mean_weight = state.mean_weight(
+            None if data.weights is None else data.weights[rows], len(rows)
+        )
         if not mean_weight > 0:
             raise ValueError(ALL_ZERO)
         recipe = self._recipe(len(rows))
@@ -209,7 +210,7 @@ class Trainable(FittedNetwork):
         fit = Fit(backend, state, recipe, self._examples(data), rows, self._objective())
         if request.X_val is not None:
             given = self._checked_data(request.X_val, request.y_val, None, reset=False)
-            assert_all_finite(given.X, input_name="X_val")
+            inputs.require_finite("X_val", given.X)
             self._validate_on(fit, self._weighted(given, unweighted, request), request.X_val)
         elif held is not None:
             as_given = inputs.rows_as_given(request.X, data.X, held) if self.scoring else None
@@ -227,6 +228,9 @@ class Trainable(FittedNetwork):
         if reset and weights is not None and not weights.any():
             raise ValueError(ALL_ZERO)
         return Data(flat, target, weights)
+
+    def _survey(self, X: Any, weights: np.ndarray | None) -> Survey:
+        return Survey(X, weights, self.backend, self.n_threads)
 
     def _examples(self, data: Data) -> Examples:
         return Examples(self._input_rows(data.X), self._encode_target(data.y), data.weights)
@@ -246,7 +250,9 @@ class Trainable(FittedNetwork):
             state.split_random, random = copy.deepcopy(state.random), state.random
         else:
             random = copy.deepcopy(state.split_random)
-        rows, held = hold_out(n_rows, self.validation_fraction, random, self._strata(data.y), groups)
+        rows, held = hold_out(
+            n_rows, self.validation_fraction, random, self._strata(data.y), groups
+        )
         if not len(held):
             raise ValueError(
                 "The validation set is too small: no row can be spared. Turn off early_stopping."
@@ -269,7 +275,9 @@ class Trainable(FittedNetwork):
                 return float(scorer(self, X_as_given, data.y, **extra))
 
         examples = self._examples(data)
-        fit.validation = Validation(fit.backend, examples, fit.objective, fit.recipe.loss_factor, score)
+        fit.validation = Validation(
+            fit.backend, examples, fit.objective, fit.recipe.loss_factor, score
+        )
 
     def _ask(self, callback: Callable[[Any], object], fit: Fit) -> bool:
         self._publish(fit)
@@ -327,6 +335,8 @@ def clipped_batch_size(requested: int | str, automatic: int, n_rows: int) -> int
     if isinstance(requested, str):
         return min(automatic, n_rows)
     if requested > n_rows:
-        message = f"Got `batch_size` {requested}, larger than sample size. It is going to be clipped."
+        message = (
+            f"Got `batch_size` {requested}, larger than sample size. It is going to be clipped."
+        )
         warnings.warn(message, stacklevel=2)
     return int(min(requested, n_rows))

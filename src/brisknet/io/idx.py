@@ -60,7 +60,9 @@ def find_idx_files(folder: Path) -> dict[str, dict[str, Path]]:
 def _read_pair(paths: dict[str, Path]) -> Pair:
     if len(paths) < 2:
         ((role, path),) = paths.items()
-        raise ValueError(f"{path} has no {'labels' if role == 'images' else 'images'} file beside it.")
+        raise ValueError(
+            f"{path} has no {'labels' if role == 'images' else 'images'} file beside it."
+        )
     images, labels = read_idx(paths["images"]), read_idx(paths["labels"])
     if labels.shape != images.shape[:1]:
         raise ValueError(

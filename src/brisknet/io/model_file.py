@@ -57,7 +57,9 @@ def read_model_file(
             tensors = {name: file.get_tensor(name) for name in names}
         version, description = int(metadata["format_version"]), metadata["description"]
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not a brisknet model, or is truncated or damaged: {error}") from None
+        raise ValueError(
+            f"{path} is not a brisknet model, or is truncated or damaged: {error}"
+        ) from None
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that "
@@ -67,5 +69,14 @@ def read_model_file(
         raise ValueError(f"{path} is damaged or was altered: its checksum does not match.")
     try:
         return rebuild(Decoder(records, tensors).decode(json.loads(description), ROOT))
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} does not describe a model that this brisknet knows: {error!r}") from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ValueError(
+            f"{path} does not describe a model that this brisknet knows: {error!r}"
+        ) from None

@@ -42,14 +42,18 @@ class Encoder:
 
     def _composite(self, value: Any, path: str) -> Any:
         if type(value) in self._records:
-            fields = {name: self.encode(each, f"{path}.{name}") for name, each in _fields(value).items()}
+            fields = {
+                name: self.encode(each, f"{path}.{name}") for name, each in _fields(value).items()
+            }
             return {type(value).__name__: fields}
         if isinstance(value, list | tuple | range):
             items = [self.encode(each, f"{path}.{index}") for index, each in enumerate(value)]
             return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, dict):
             if all(isinstance(key, str) for key in value):
-                return {"dict": {key: self.encode(each, f"{path}.{key}") for key, each in value.items()}}
+                return {
+                    "dict": {key: self.encode(each, f"{path}.{key}") for key, each in value.items()}
+                }
             return {"pairs": self.encode(list(value.items()), path)}
         if isinstance(value, np.random.RandomState):
             return {"random": self.encode(value.get_state(legacy=False), path)}
@@ -110,7 +114,9 @@ class Decoder:
 
 
 def _generator(state: dict[str, Any]) -> np.random.RandomState:
-    sources = {name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "SFC64")}
+    sources = {
+        name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "SFC64")
+    }
     # NumPy trusts this position as an index into the key.
     if not 0 <= state["state"].get("pos", 0) <= 624:
         raise ValueError("a random generator in an impossible state")

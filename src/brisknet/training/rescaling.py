@@ -1,13 +1,12 @@
 """Training on rescaled data, and folding the scaling into weights that describe the raw data."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from brisknet.backends.contract import Model, Scaling
-from brisknet.training.statistics import column_ranges, column_statistics
+from brisknet.training.statistics import Survey
 
 LEAST_GOOD_SIZE, GREATEST_GOOD_SIZE = 0.1, 20.0
 LEAST_PIXELS = 64
@@ -16,44 +15,37 @@ FLOAT32_OFFSET_LIMIT = 1e3
 FLOAT32_MOST_DECADES = 15
 
 
-def is_well_scaled(mean_squares: np.ndarray) -> bool:
-    return bool(LEAST_GOOD_SIZE**2 <= mean_squares.max() <= GREATEST_GOOD_SIZE**2)
+def is_well_scaled(survey: Survey) -> bool:
+    return bool(LEAST_GOOD_SIZE**2 <= survey.mean_squares.max() <= GREATEST_GOOD_SIZE**2)
 
 
-def standardising(shift: np.ndarray, spread: np.ndarray, dtype: np.dtype) -> Scaling:
-    """Both parts are exact in the type that batches are scaled in, and neither can overflow it."""
-    limits = np.finfo(np.promote_types(dtype, np.float32))
-    smallest, largest = 2 * float(limits.tiny), float(limits.max) / 2
-    shift = np.where(np.maximum(np.abs(shift), spread) < largest * 2.0**-16, shift, 0.0)
-    factor = np.maximum(1 / np.maximum(spread, smallest), smallest)
-    return Scaling(*(each.astype(limits.dtype).astype(np.float64) for each in (shift, factor)))
+def standardising(survey: Survey, shift: np.ndarray, spread: np.ndarray) -> Scaling:
+    """Columns without spread keep their size. Those near the type's limit are not shifted."""
+    is_safe = np.maximum(survey.highest, -survey.lowest) < np.finfo(survey.dtype).max / 2
+    return Scaling(survey.exactly(shift * is_safe), survey.inverse(spread))
 
 
-def scaling_for_features(X: Any, weights: np.ndarray | None) -> Scaling:
-    """Standardise each column, except that pixels keep their common scale and their zeros."""
-    lowest, highest = ranges = column_ranges(X, weights)
-    width = len(lowest)
-    in_bytes = lowest.min() >= 0 and highest.max() <= 255
-    if in_bytes and width >= LEAST_PIXELS and np.median(highest) > 127 and np.median(lowest) < 64:
-        return standardising(np.zeros(width), np.full(width, 255.0), X.dtype)
-    columns = column_statistics(X, weights, ranges)
-    size = np.where(columns.root_mean_square > 0, columns.root_mean_square, 1.0)
-    if sparse.issparse(X):
+def scaling_for_features(survey: Survey) -> Scaling:
+    """Standardise each column, except that pixels and sparse data keep their zeros."""
+    lowest, highest = survey.lowest, survey.highest
+    no_shift = np.zeros(len(lowest))
+    is_bytes = len(lowest) >= LEAST_PIXELS and lowest.min() >= 0 and highest.max() <= 255
+    if is_bytes and np.median(highest) > 127 and np.median(lowest) < 64:
+        return standardising(survey, no_shift, no_shift + 255)
+    if sparse.issparse(survey.X):
         # By the peak, since dividing a rare feature by its deviation would blow it up.
-        peak = np.maximum(highest, -lowest)
-        return standardising(np.zeros(width), np.where(peak > 0, peak, 1.0), X.dtype)
-    return standardising(columns.mean, np.where(columns.deviation > 0, columns.deviation, size), X.dtype)
+        return standardising(survey, no_shift, np.maximum(highest, -lowest))
+    mean, deviation = survey.moments()
+    return standardising(survey, mean, np.where(deviation > 0, deviation, np.abs(mean)))
 
 
-def scaling_for_targets(y: np.ndarray, weights: np.ndarray | None, always: bool) -> Scaling | None:
-    columns = column_statistics(y, weights)
-    varies = columns.deviation > 0
-    is_bad = always | (columns.root_mean_square > GREATEST_GOOD_SIZE)
-    is_bad |= varies & (columns.deviation < LEAST_GOOD_SIZE)
+def scaling_for_targets(survey: Survey, always: bool) -> Scaling | None:
+    moments = survey.moments()
+    is_bad = always | (moments.root_mean_square > GREATEST_GOOD_SIZE)
+    is_bad |= (moments.deviation > 0) & (moments.deviation < LEAST_GOOD_SIZE)
     if not is_bad.any():
         return None
-    spread = np.where(is_bad & varies, columns.deviation, 1.0)
-    return standardising(np.where(is_bad, columns.mean, 0.0), spread, y.dtype)
+    return standardising(survey, is_bad * moments.mean, is_bad * moments.deviation)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,9 @@ def _stratified(
     n_held, n_classes = math.ceil(fraction * len(shared)), (counts > 1).sum()
     has_room = n_classes <= n_held <= len(shared) - n_classes
     train, held = train_test_split(
-        shared, test_size=fraction, random_state=random, stratify=classes[shared] if has_room else None
+        shared,
+        test_size=fraction,
+        random_state=random,
+        stratify=classes[shared] if has_room else None,
     )
     return np.concatenate([train, alone]), held

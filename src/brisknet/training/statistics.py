@@ -1,18 +1,18 @@
-"""Weighted column statistics, a block of rows at a time so that the data is never copied whole."""
+"""Weighted column statistics that neither overflow nor cancel, and never copy the data."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-BLOCK_VALUES = 2**13
-VIEW_BLOCK_ROWS = 2**12  # few enough for float32 to add up
+from brisknet.backends import select_backend
+from brisknet.backends.array import ArrayBackend
+from brisknet.backends.contract import Backend, ColumnSums, Rows, Scaling
+
+FEW_VALUES = 2**12  # NumPy has these done before a kernel could start
 
 
-class Columns(NamedTuple):
-    lowest: np.ndarray
-    highest: np.ndarray
+class Moments(NamedTuple):
     mean: np.ndarray
     deviation: np.ndarray
 
@@ -21,68 +21,43 @@ class Columns(NamedTuple):
         return np.asarray(np.hypot(self.mean, self.deviation))
 
 
-def _blocks(X: np.ndarray, n_rows: int) -> Iterator[slice]:
-    return (slice(start, start + n_rows) for start in range(0, len(X), n_rows))
+class Survey:
+    """One pass gives ranges and sizes, and raises NotFiniteError for NaN or infinity."""
 
+    def __init__(
+        self, X: Any, weights: np.ndarray | None, backend: str, n_threads: int | None
+    ) -> None:
+        self.X, self.dtype = X, np.promote_types(X.dtype, np.float32)
+        self._weights = None if weights is None else weights / weights.max()
+        self._total_weight = X.shape[0] if self._weights is None else self._weights.sum()
+        self._backend: Backend = ArrayBackend()
+        if not sparse.issparse(X) and X.size > FEW_VALUES:
+            self._backend = select_backend(backend, self.dtype, n_threads)
+        self.lowest, self.highest, _, self.mean_squares = self._means(None)
 
-def mean_squares(X: Any, weights: np.ndarray | None) -> np.ndarray:
-    """One quick pass. A column with NaN, infinity or an overflow gives no finite answer."""
-    n_rows, width = X.shape
-    with np.errstate(over="ignore", invalid="ignore"):
-        if sparse.issparse(X):
-            squares = np.square(X.data, dtype=np.float64)
-            if weights is not None:
-                squares *= np.repeat(weights, np.diff(X.indptr))
-            total = np.bincount(X.indices, squares, width)
-        else:
-            total, dtype = np.zeros(width), np.promote_types(X.dtype, np.float32)
-            for rows in _blocks(X, VIEW_BLOCK_ROWS):
-                factors = [X[rows], X[rows]] + ([] if weights is None else [weights[rows]])
-                subscripts = ",".join(("ij", "ij", "i")[: len(factors)]) + "->j"
-                total += np.einsum(subscripts, *factors, dtype=dtype, casting="same_kind")
-        return np.asarray(total / (n_rows if weights is None else weights.sum()))
+    def _means(self, scaling: Scaling | None) -> ColumnSums:
+        sums = self._backend.column_sums(Rows(self.X, scaling), self._weights)
+        return sums._replace(
+            total=sums.total / self._total_weight, squares=sums.squares / self._total_weight
+        )
 
+    def exactly(self, values: np.ndarray) -> np.ndarray:
+        """Rounded to the type in which this data's batches are scaled."""
+        return values.astype(self.dtype).astype(np.float64)
 
-def _counted_blocks(X: np.ndarray, shares: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for rows in _blocks(X, max(BLOCK_VALUES // X.shape[1], 64)):
-        counts = shares[rows] > 0
-        if counts.any():
-            yield (X[rows], shares[rows]) if counts.all() else (X[rows][counts], shares[rows][counts])
+    def inverse(self, spread: np.ndarray) -> np.ndarray:
+        """1 / spread, kept clear of overflow and of subnormal numbers; or 1 where there is none."""
+        spread = np.where(spread > 0, spread, 1.0)
+        smallest = 2 * float(np.finfo(self.dtype).tiny)
+        return self.exactly(np.maximum(1 / np.maximum(spread, smallest), smallest))
 
-
-def _shares(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
-    return np.broadcast_to(1 / n_rows, n_rows) if weights is None else weights / weights.sum()
-
-
-def column_ranges(X: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest value of each column, among the rows that have any weight."""
-    if sparse.issparse(X):
-        X = X if weights is None else X[weights > 0]
-        lowest, highest = (each.toarray().ravel().astype(float) for each in (X.min(0), X.max(0)))
-        return lowest, highest
-    lowest, highest = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
-    for block, _ in _counted_blocks(X, _shares(weights, len(X))):
-        lowest, highest = np.minimum(lowest, block.min(0)), np.maximum(highest, block.max(0))
-    return lowest, highest
-
-
-def column_statistics(
-    X: Any, weights: np.ndarray | None, ranges: tuple[np.ndarray, np.ndarray] | None = None
-) -> Columns:
-    """Sums are taken on columns brought into [-1, 1], so they neither overflow nor cancel."""
-    lowest, highest = ranges or column_ranges(X, weights)
-    shares = _shares(weights, X.shape[0])
-    is_sparse = sparse.issparse(X)
-    middle = np.zeros_like(lowest) if is_sparse else lowest / 2 + highest / 2
-    reach = np.maximum(np.maximum(highest - middle, middle - lowest), np.finfo(float).tiny)
-    if is_sparse:
-        unit = X[shares > 0] @ sparse.diags_array(1 / reach)
-        mean, square = (each.T @ shares[shares > 0] for each in (unit, unit.multiply(unit)))
-    else:
-        mean, square = np.zeros((2, X.shape[1]))
-        for block, block_shares in _counted_blocks(X, shares):
-            unit = (block - middle) / reach
-            mean += np.einsum("i,ij->j", block_shares, unit)
-            square += np.einsum("i,ij,ij->j", block_shares, unit, unit)
-    deviation = np.where(lowest < highest, np.sqrt(np.maximum(square - mean**2, 0)) * reach, 0.0)
-    return Columns(lowest, highest, middle + mean * reach, deviation)
+    def moments(self) -> Moments:
+        """Two more passes, on columns brought into [-1, 1]: for the mean, then around it."""
+        reach = self.highest / 2 - self.lowest / 2
+        factor, mean = self.inverse(reach), self.exactly(self.lowest + reach)
+        sums = self._means(Scaling(mean, factor))
+        is_narrow = self.highest - mean < np.finfo(self.dtype).max / 2
+        centre = self.exactly(mean + is_narrow * sums.total / factor)
+        sums = self._means(Scaling(centre, factor))
+        deviation = np.sqrt(np.maximum(sums.squares - sums.total**2, 0)) / factor
+        return Moments(centre + sums.total / factor, np.where(reach > 0, deviation, 0.0))

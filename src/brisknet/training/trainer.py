@@ -19,11 +19,15 @@ SUSPECT_SQUARED_NORM = 1e8
 
 class DivergenceError(ValueError):
     def __init__(self, recipe: Recipe) -> None:
-        advice = f"Lower learning_rate_init (now {recipe.rate:g}), or scale" if recipe.rule else "Scale"
-        cause = "the learning rate is too high for this data" if recipe.rule else "values overflowed"
+        advice = (
+            f"Lower learning_rate_init (now {recipe.rate:g}), or scale" if recipe.rule else "Scale"
+        )
+        cause = (
+            "the learning rate is too high for this data" if recipe.rule else "values overflowed"
+        )
         super().__init__(
             f"Training diverged to a non-finite loss or non-finite weights: {cause}. "
-            f'{advice} the data (scale=True does).'
+            f"{advice} the data (scale=True does)."
         )
 
 

@@ -78,7 +78,9 @@ class Validation:
         if name == "quantile" or name in MEDIAN_LOSSES:
             level = self._objective.setting if name == "quantile" else 0.5
             guess = np.quantile(y, level, axis=0, weights=self._weights, method="inverted_cdf")
-            return _explained(np.array(loss), np.array(self._mean_loss(np.broadcast_to(guess, y.shape))))
+            return _explained(
+                np.array(loss), np.array(self._mean_loss(np.broadcast_to(guess, y.shape)))
+            )
         if name == "poisson":
             outputs = np.exp(outputs)
         elif name == "logistic_squared_error":

@@ -3,6 +3,7 @@
 import numpy as np
 
 from brisknet.backends.contract import (
+    ColumnSums,
     Course,
     Model,
     NotFiniteError,
@@ -15,69 +16,12 @@ from brisknet.backends.native import sharing
 from brisknet.backends.native.codegen.targets import host_target
 from brisknet.backends.native.library import Library, library_for
 from brisknet.backends.native.planning import sources
-from brisknet.backends.native.planning.plans import reading_plan, training_plan
+from brisknet.backends.native.planning.plans import reading_plan, survey_plan, training_plan
+from brisknet.backends.native.planning.schedule import Plan
+from brisknet.backends.native.planning.sources import Bindings
 from brisknet.backends.native.run import Run
+from brisknet.backends.native.stepper import NativeStepper
 from brisknet.threads import available_threads
-
-
-class NativeStepper:
-    def __init__(self, library: Library, course: Course, most_threads: int) -> None:
-        model, examples, update = course.model, course.examples, course.update
-        architecture, dtype = model.architecture, library.dtype
-        split = sharing.training_split(architecture, library.lanes, course.batch_size, most_threads)
-        plan = training_plan(
-            library, architecture, split,
-            sources.kind_of(examples.inputs), sources.kind_of(examples.targets),
-            course.objective.loss, update.rule, course.training,
-        )  # fmt: skip
-        self._batch_size, self._n_examples = course.batch_size, examples.inputs.n_rows
-        self._step_slots = sharing.step_slots(architecture, library.lanes, course.batch_size)
-        self._slots_so_far = 0.0
-        worth_a_run = int(sharing.SLOTS_PER_RUN * split.threads // self._step_slots)
-        self.steps_per_run = max(1, min(worth_a_run, -(-self._n_examples // course.batch_size)))
-        self._rates = np.empty(self.steps_per_run)
-        self._order = np.empty(min(self.steps_per_run * course.batch_size, self._n_examples), np.int64)
-
-        self._run = Run(library, plan, flush_subnormals=True)
-        per_output = np.empty((2, architecture.n_outputs))
-        per_output[0], per_output[1] = course.objective.setting, course.objective.gain
-        weights = examples.weights
-        self._run.bind(
-            {
-                "theta": model.theta,
-                "moments": update.moments,
-                "constants": np.array(update.constants, np.float64),
-                "alpha": float(update.alpha),
-                "decay": float(update.decay),
-                "settings": padded_copy(per_output[0], dtype),
-                "gains": padded_copy(per_output[1], dtype),
-                "weights": 0 if weights is None else np.ascontiguousarray(weights, np.float64),
-                "seed": course.seed,
-                "rates": self._rates,
-                "order": self._order,
-                **sources.bindings("x", examples.inputs, dtype),
-                **sources.bindings("y", examples.targets, dtype),
-            }
-        )
-
-    def run(self, order: np.ndarray, rates: np.ndarray | float, first_step: int) -> Totals:
-        n_rows, run = len(order), self._run
-        n_steps = -(-n_rows // self._batch_size)
-        rows = self._order[:n_rows]
-        rows[:] = order
-        if rows.view(np.uint64).max() >= self._n_examples:
-            raise ValueError(f"The order names rows outside the {self._n_examples} examples.")
-        self._rates[:n_steps] = rates
-        self._slots_so_far += n_steps * self._step_slots
-        run.totals[:] = 0
-        run.bind({"first_step": first_step})
-        run.launch(0, n_rows, wake_helpers=self._slots_so_far > sharing.SLOTS_WORTH_WAKING)
-        loss, *squares = run.totals.tolist()
-        return Totals(loss, sum(squares))
-
-    def __del__(self) -> None:
-        if hasattr(self, "_run"):
-            self._run.dismiss()
 
 
 class NativeBackend:
@@ -89,7 +33,33 @@ class NativeBackend:
 
     def _require_precision(self, model: Model) -> None:
         if model.theta.dtype != self._library.dtype:
-            raise ValueError(f"These kernels are for {self._library.dtype}, not {model.theta.dtype}.")
+            raise ValueError(
+                f"These kernels are for {self._library.dtype}, not {model.theta.dtype}."
+            )
+
+    def _go_through(self, plan: Plan, bindings: Bindings, n_rows: int, step_slots: float) -> None:
+        """Run over all rows, coming back now and then to let Ctrl-C through."""
+        run = Run(self._library, plan, flush_subnormals=False)
+        run.bind({"n_rows": n_rows, **bindings})
+        stretch = plan.batch * max(1, int(sharing.SLOTS_PER_RUN // step_slots))
+        for first_row in range(0, n_rows, stretch):
+            run.launch(first_row, min(first_row + stretch, n_rows), wake_helpers=True)
+        run.dismiss()
+        if run.saw_non_finite_input:
+            raise NotFiniteError(self._library.dtype)
+
+    def column_sums(self, inputs: Rows, weights: np.ndarray | None) -> ColumnSums:
+        library, width, n_rows = self._library, inputs.width, inputs.n_rows
+        split = sharing.survey_split(n_rows, width, self._most_threads)
+        plan, stride = survey_plan(
+            library, split, sources.kind_of(inputs), width, weights is not None
+        )
+        parts = np.tile(ColumnSums.of_nothing(stride), (split.batch // split.chunk, 1, 1))
+        bindings = {"out": parts, **sources.bindings("x", inputs, library.dtype)}
+        if weights is not None:
+            bindings["weights"] = np.ascontiguousarray(weights.reshape(n_rows), np.float64)
+        self._go_through(plan, bindings, n_rows, split.batch * width)
+        return ColumnSums.combined(parts[..., :width])
 
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         library, architecture, n_rows = self._library, model.architecture, inputs.n_rows
@@ -102,16 +72,8 @@ class NativeBackend:
         if inputs.is_sparse and not np.isfinite(bindings["values"]).all():
             raise NotFiniteError(library.dtype)
 
-        run = Run(library, plan, flush_subnormals=False)
-        run.bind({"theta": model.theta, "out": out, "n_rows": n_rows, **bindings})
-        step_slots = sharing.forward_slots(architecture, library.lanes, split.batch)
-        stretch = split.batch * max(1, int(sharing.SLOTS_PER_RUN * split.threads // step_slots))
-        for first_row in range(0, n_rows, stretch):
-            run.launch(first_row, min(first_row + stretch, n_rows), wake_helpers=True)
-        run.dismiss()
-        if run.saw_non_finite_input:
-            raise NotFiniteError(library.dtype)
-
+        slots = sharing.forward_slots(architecture, library.lanes, split.batch)
+        self._go_through(plan, {"theta": model.theta, "out": out, **bindings}, n_rows, slots)
         results, start = [], 0
         for width in widths:
             results.append(out[start : start + n_rows * width].reshape(n_rows, width))

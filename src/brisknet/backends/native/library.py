@@ -18,8 +18,10 @@ from brisknet.backends.native.kernels import (
     loss,
     product,
     sparse,
+    statistics,
     team,
     update,
+    wishes,
 )
 
 # A group is compiled whole on first use, so no later architecture of its kind waits for LLVM.
@@ -28,6 +30,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         team.lead,
         team.follow,
         product.product,
+        wishes.wish,
         layout.copy,
         layout.copy_exactly,
         layout.transpose,
@@ -37,6 +40,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         elementwise.dropout,
         loss.log_softmax,
         loss.add_up,
+        statistics.column_sums,
         *gather.GATHER.values(),
         *elementwise.ACTIVATE.values(),
         *elementwise.ACTIVATION_GRADIENT.values(),
@@ -74,7 +78,9 @@ class Library:
 
     def _load(self, group: str) -> None:
         def build() -> bytes:
-            return compiler.compile_object(group_source(group, self.target, self.dtype), self.target)
+            return compiler.compile_object(
+                group_source(group, self.target, self.dtype), self.target
+            )
 
         with compiler.LOCK:
             code = cached_object(f"{group}-{self.target.name}-{self.dtype.name}", build)

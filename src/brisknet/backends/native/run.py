@@ -13,7 +13,6 @@ from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
 
 PAGE = 4096
-LINE_WORDS = CACHE_LINE // 8
 
 
 def allocate(n_bytes: int) -> np.ndarray:
@@ -21,13 +20,13 @@ def allocate(n_bytes: int) -> np.ndarray:
 
 
 class Run:
-    """One block holds the control words, the totals, the shared scratch and each thread's own."""
+    """One block holds the control words, the shared scratch and each thread's own."""
 
     def __init__(self, library: Library, plan: Plan, flush_subnormals: bool) -> None:
         self._library, self._plan = library, plan
         program = plan.program
         flag = Control.CLAIMS + LINE * program.n_tasks
-        n_words = flag + LINE + LINE_WORDS * plan.n_totals
+        n_words = flag + LINE
         # A page between threads' scratch keeps one's prefetcher from taking the other's lines.
         local_bytes = plan.local_bytes + (PAGE if program.n_threads > 1 else 0)
         n_bytes = 8 * n_words + plan.shared_bytes + local_bytes * program.n_threads
@@ -43,12 +42,10 @@ class Run:
         )  # fmt: skip
         self._words[Control.BATCH_SIZE] = plan.batch
         self._flag = flag
-        self.totals = self._words[flag + LINE :: LINE_WORDS].view(np.float64)
         self._arrays: dict[str, np.ndarray] = {}
         self._absent = list(range(1, program.n_threads))
         self._names = program.variables
-        flag_address = self._address + 8 * flag
-        self.bind({"shared": shared, "not_finite": flag_address, "totals": flag_address + 8 * LINE})
+        self.bind({"shared": shared, "not_finite": self._address + 8 * flag})
 
     @property
     def saw_non_finite_input(self) -> bool:

@@ -5,13 +5,17 @@ from typing import NamedTuple
 from brisknet.architecture import Architecture
 
 MOST_CHUNK_ROWS = 256
-# In multiply-add slots, of which a core has about 8,000 a microsecond.
-SLOTS_WORTH_A_THREAD = 40_000
+# Work is counted in slots, each of which is one vector multiply-add.
+SLOTS_PER_SECOND = 8e9
+SLOTS_WORTH_A_THREAD = 25_000
 SLOTS_WORTH_WAKING = 1_500_000
+SLOTS_SURE_TO_SHARE = 20_000_000
 SLOTS_PER_RUN = 500_000_000
 SLOTS_PER_ROW = 100
 SLOTS_PER_UPDATE = 24  # of one vector of theta
 READING_CHUNKS_PER_THREAD = 4
+SURVEY_CHUNKS = 4
+VALUES_PER_SURVEY_CHUNK = 2**17
 
 
 class Split(NamedTuple):
@@ -27,7 +31,9 @@ def forward_slots(architecture: Architecture, lanes: int, rows: int) -> float:
 
 
 def step_slots(architecture: Architecture, lanes: int, rows: int) -> float:
-    return 3 * forward_slots(architecture, lanes, rows) + SLOTS_PER_UPDATE * architecture.size / lanes
+    return (
+        3 * forward_slots(architecture, lanes, rows) + SLOTS_PER_UPDATE * architecture.size / lanes
+    )
 
 
 def _even_chunk(rows: int, threads: int) -> int:
@@ -35,10 +41,20 @@ def _even_chunk(rows: int, threads: int) -> int:
     return -(-rows // (threads * rounds))
 
 
-def training_split(architecture: Architecture, lanes: int, batch: int, most_threads: int) -> Split:
-    worth = int(step_slots(architecture, lanes, batch) // SLOTS_WORTH_A_THREAD)
-    threads = max(1, min(most_threads, worth))
+def training_threads(slots: float, most_threads: int) -> int:
+    return max(1, min(most_threads, int(slots // SLOTS_WORTH_A_THREAD)))
+
+
+def training_split(architecture: Architecture, batch: int, threads: int) -> Split:
     return Split(batch, _even_chunk(batch, threads), threads)
+
+
+def survey_split(n_rows: int, width: int, most_threads: int) -> Split:
+    """Each chunk has sums of its own, so the chunks do not depend on the number of threads."""
+    chunk = max(VALUES_PER_SURVEY_CHUNK // width, 1)
+    is_long = n_rows >= SURVEY_CHUNKS * chunk
+    n_chunks = SURVEY_CHUNKS if is_long else 1
+    return Split(n_chunks * chunk, chunk, min(most_threads, n_chunks))
 
 
 def reading_split(architecture: Architecture, lanes: int, n_rows: int, most_threads: int) -> Split:

@@ -24,7 +24,7 @@ class Target:
     panel_vectors: int
 
 
-_AVX2 = ("avx", "avx2", "fma", "bmi", "bmi2", "popcnt")
+_AVX2 = ("avx", "avx2", "fma", "bmi", "bmi2", "popcnt", "prfchw")
 _AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl")
 
 # Best first.
@@ -45,7 +45,8 @@ def runnable_targets() -> tuple[Target, ...]:
     if architecture != "x86_64":
         # Every 64-bit Arm CPU has NEON, and LLVM cannot list features on all of their systems.
         return tuple(candidates)
-    present = llvm.get_host_cpu_features()
+    # The few CPUs with AVX2 that do not list PREFETCHW run it as a no-op.
+    present = {**llvm.get_host_cpu_features(), "prfchw": True}
     return tuple(each for each in candidates if all(map(present.get, each.features)))
 
 

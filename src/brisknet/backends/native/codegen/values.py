@@ -218,7 +218,7 @@ class Pointer:
             name = f"masked.store.{vector.type.suffix}.p0"
             self.code.intrinsic(name, None, vector, self + offset, mask)
 
-    def prefetch(self, offset: Value | int = 0, level: int = 1) -> None:
-        """Ask for a cache line, into the given level. Any address is safe."""
-        hints = (self.code.value(hint, INT32) for hint in (0, 4 - level, 1))
+    def prefetch(self, offset: Value | int = 0, for_writing: bool = False) -> None:
+        """Ask for a cache line. Any address is safe."""
+        hints = (self.code.value(hint, INT32) for hint in (for_writing, 3, 1))
         self.code.intrinsic("prefetch.p0", None, self + offset, *hints)

@@ -59,4 +59,6 @@ def dropout(
         with k.loop(columns, step=k.lanes) as column:
             bits = noise.draw(key, k.lane_numbers(UINT32) + column.to(UINT32))
             at = row * stride + column
-            out.store(at, noise.dropout(VectorMath(k), x.load(at), bits, threshold.to(UINT32), boost))
+            out.store(
+                at, noise.dropout(VectorMath(k), x.load(at), bits, threshold.to(UINT32), boost)
+            )

@@ -27,12 +27,6 @@ def data_row(k: Builder, order: Pointer, position: Value) -> Value:
     return row.get()
 
 
-def report_non_finite(k: Builder, probe: Value, flag: Pointer) -> None:
-    """`probe` is a sum of values times zero, which is NaN unless all of them were finite."""
-    with k.when(probe != 0.0):
-        flag[0] = 1
-
-
 @kernel
 def _gather(
     k: Builder,
@@ -47,23 +41,27 @@ def _gather(
     out: Reals,
     out_row: Int,
     rows: Int,
+    first_column: Int,
     columns: Int,
     not_finite: Ints,
     stored: Type,
 ) -> None:
     """Scale in the wider of the two types, so that large offsets go before any rounding."""
     wide = FLOAT64 if stored == FLOAT64 else k.real
-    shifts, factors = Pointer.at(shift, wide), Pointer.at(factor, wide)
+    shifts, factors = (Pointer.at(each, wide) + first_column for each in (shift, factor))
+    source = source + first_column * column_bytes
     item_bytes = stored.bits // 8
     rows_ahead = k.minimum(k.ceil_div(BYTES_AHEAD, columns * item_bytes), MOST_ROWS_AHEAD)
-    probe = k.variable(0.0, k.vector)
+    # x - x has no bit set unless x is NaN or infinite.
+    bits = Type("i", k.real.bits, k.lanes)
+    probe = k.variable(0, bits)
 
     def convert(values: Value, column: Value) -> Value:
         scaled = k.variable(values.to(wide))
         with k.when(shift != 0):
             scaled.set((scaled.get() - shifts.load(column)) * factors.load(column))
         converted = scaled.get().to(k.real)
-        probe.add(converted * 0.0)
+        probe.set(probe.get() | (converted - converted).view(bits))
         return converted
 
     with k.loop(rows) as row:
@@ -88,7 +86,8 @@ def _gather(
                 at = address + (column + k.minimum(lane, count - 1)) * column_bytes
                 values = values.with_lane(lane, Pointer.at(at, stored)[0])
             there.store(column, convert(values, column))
-    report_non_finite(k, k.sum_lanes(probe.get()).lane(0), not_finite)
+    with k.when(k.across_lanes(probe.get(), Value.__or__).lane(0) != 0):
+        not_finite[0] = 1
 
 
 GATHER = {

@@ -10,6 +10,7 @@ from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import INT, Pointer, Type, Value
 from brisknet.backends.native.kernels.layout import copy, transpose
 from brisknet.backends.native.kernels.tiles import dense_tiles, sparse_rows
+from brisknet.backends.native.kernels.wishes import take_wishes
 
 BLOCK_DEPTH = 64  # one bit of a mask per step
 BLOCK_ROWS = 256
@@ -18,7 +19,7 @@ MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then their number of set bits
 # Costs in multiply-add slots. A lone row waits on its accumulators unless it has this many,
 # and pays a mispredicted branch at its end.
 LATENCY_SLOTS = 8
-ROW_OVERHEAD = 40
+ROW_OVERHEAD = 56
 ROWS_WORTH_PACKING = 8
 
 
@@ -74,6 +75,7 @@ def _multiply_block(
     vectors: Int,
     masks: Ints,
     has_masks: Flag,
+    wishes: Ints,
 ) -> None:
     """Share one block's rows between the dense and the sparse inner loop."""
     widest = len(k.target.tile_rows)
@@ -81,12 +83,12 @@ def _multiply_block(
     strides |= {"start_row": start_row, "c_row": c_row}
     all_steps = k.stack(INT)
     all_steps[0] = _low_bits(k, depth)
-    step_cost = k.maximum(vectors + 2, LATENCY_SLOTS)
+    step_cost = k.maximum(vectors + 1, LATENCY_SLOTS)
 
-    tiled_rows = k.variable(rows)
+    tiled_rows, sparse_cost = k.variable(rows), k.variable(0)
     with k.when(has_masks):
-        sparse_cost = masks[BLOCK_ROWS] * step_cost + rows * ROW_OVERHEAD
-        with k.when(sparse_cost < rows * depth * vectors):
+        sparse_cost.set(masks[BLOCK_ROWS] * step_cost + rows * ROW_OVERHEAD)
+        with k.when(sparse_cost.get() < rows * depth * vectors):
             tiled_rows.set(0)
     # A last tile that would be mostly repeats is cheaper row by row.
     n_tiles = k.ceil_div(vectors, widest)
@@ -99,20 +101,22 @@ def _multiply_block(
 
     with k.when(tiled > 0), k.blocks(vectors, tile_vectors) as (first, count):
         column = first * k.lanes
-        for width in range(1, widest + 1):
+        for width, height in enumerate(k.target.tile_rows, start=1):
             with k.when(count == width):
+                wished = take_wishes(k, wishes, k.ceil_div(tiled, height), depth * (width * height))
                 dense_tiles.variant(width, vectors=width)(
                     k, a=a, b=b + column, start=start + column, c=c + column,
-                    rows=tiled, depth=depth, **strides,
+                    rows=tiled, depth=depth, **strides, **wished,
                 )  # fmt: skip
     with k.when(tiled < rows):
+        wished = take_wishes(k, wishes, rows - tiled, sparse_cost.get() // rows)
         row_masks = k.where(has_masks, (masks + tiled).address, all_steps.address)
         for width in range(1, k.target.panel_vectors + 1):
             with k.when(vectors == width):
                 sparse_rows.variant(width, vectors=width)(
                     k, a=a + tiled * a_row, b=b, start=start + tiled * start_row,
                     c=c + tiled * c_row, rows=rows - tiled, masks=row_masks, mask_row=has_masks,
-                    **strides,
+                    **strides, **wished,
                 )  # fmt: skip
 
 
@@ -134,11 +138,13 @@ def product(
     depth: Int,
     skip_zeros: Flag,
     scratch: Reals,
+    wishes: Ints,
 ) -> None:
     """c[i, j] = start[i, j] + sum over s of a[i, s] b[s, j], added in order of s.
 
     `start` is null for zero, a bias with `start_row` 0, or c itself. Either stride of b is 1, and
     with `skip_zeros` so is either stride of a. Rows of c are written in whole vectors.
+    `wishes` is null, or the thread's queue of them.
     """
     panel_size = k.target.panel_vectors * k.lanes
     all_masks = Pointer.at((scratch + BLOCK_DEPTH * panel_size).address, INT)
@@ -181,7 +187,7 @@ def product(
                     b=k.where(reads_in_place, b_block.address, scratch.address),
                     b_step=k.where(reads_in_place, b_step, vectors * k.lanes),
                     start=so_far.get(), start_row=so_far_row.get(),
-                    masks=masks, has_masks=skip_zeros, **block,
+                    masks=masks, has_masks=skip_zeros, wishes=wishes, **block,
                 )  # fmt: skip
                 so_far.set(c_block.address)
                 so_far_row.set(c_row)

@@ -37,7 +37,7 @@ class Control(IntEnum):
     LOCAL = 3
     LOCAL_BYTES = 4
     FLUSH = 5
-    FIRST_ROW = LINE
+    FIRST_ROW = LINE  # a multiple of the batch size
     END_ROW = LINE + 1
     BATCH_SIZE = LINE + 2
     FIRST_TICKET = LINE + 3
@@ -85,8 +85,9 @@ def _shares(program: Pointer, ticket: Value) -> Pointer:
 def _run_task(k: Builder, control: Ints, thread: Int, ticket: Int, index: Int) -> None:
     program = Pointer.at(control[Control.PROGRAM], INT)
     task = program + (program[Header.TASKS] + index * len(Task))
-    step = (ticket - control[Control.FIRST_TICKET]) // program[Header.N_PHASES]
-    first, end = control[Control.FIRST_ROW] + step * control[Control.BATCH_SIZE], control[Control.END_ROW]
+    first_step = control[Control.FIRST_ROW] // control[Control.BATCH_SIZE]
+    step = first_step + (ticket - control[Control.FIRST_TICKET]) // program[Header.N_PHASES]
+    first, end = step * control[Control.BATCH_SIZE], control[Control.END_ROW]
     batch = k.minimum(end - first, control[Control.BATCH_SIZE])
     start, full_size = task[Task.START], task[Task.SIZE]
     size = k.where(task[Task.OVER_BATCH] != 0, k.minimum(batch - start, full_size), full_size)
@@ -95,7 +96,9 @@ def _run_task(k: Builder, control: Ints, thread: Int, ticket: Int, index: Int) -
         for at in range(0, MOST_VARIABLES, k.lanes):
             variables.store(at, control.load(Control.VARIABLES + at))
         local = control[Control.LOCAL] + thread * control[Control.LOCAL_BYTES]
-        for at, value in enumerate((local, step, first, batch, end, task[Task.NUMBER], start, size)):
+        for at, value in enumerate(
+            (local, step, first, batch, end, task[Task.NUMBER], start, size)
+        ):
             variables[at] = value
         interpret(k, table=program + task[Task.TABLE], variables=variables)
 
@@ -110,7 +113,9 @@ def _take_tasks(k: Builder, control: Ints, thread: Int, ticket: Int) -> None:
         left = k.variable(shares[owner + 1] - shares[owner])
         with k.while_(lambda: left.get() > 0):
             # Owners work forwards and thieves backwards, so each keeps the data that it has cached.
-            index = k.where(turn == 0, shares[owner + 1] - left.get(), shares[owner] + left.get() - 1)
+            index = k.where(
+                turn == 0, shares[owner + 1] - left.get(), shares[owner] + left.get() - 1
+            )
             claim = control + (index * LINE + Control.CLAIMS)
             previous = k.variable(acquire(claim))
             with k.when(previous.get() < ticket):
@@ -136,13 +141,17 @@ def _wait(k: Builder, control: Pointer, must_wait: Callable[[Value], Value]) -> 
 def lead(k: Builder, control: Ints) -> None:
     program = Pointer.at(control[Control.PROGRAM], INT)
     n_threads = program[Header.N_THREADS]
-    n_steps = k.ceil_div(control[Control.END_ROW] - control[Control.FIRST_ROW], control[Control.BATCH_SIZE])
+    n_steps = k.ceil_div(
+        control[Control.END_ROW] - control[Control.FIRST_ROW], control[Control.BATCH_SIZE]
+    )
     first_ticket = control[Control.TICKET] + 1
     control[Control.FIRST_TICKET] = first_ticket
     done = k.variable(control[Control.DONE])
     release(control + Control.RUNNING, 1)
     with subnormals_flushed(k, control[Control.FLUSH] != 0):
-        with k.loop(first_ticket + n_steps * program[Header.N_PHASES], start=first_ticket) as ticket:
+        with k.loop(
+            first_ticket + n_steps * program[Header.N_PHASES], start=first_ticket
+        ) as ticket:
             shares = _shares(program, ticket)
             release(control + Control.TICKET, ticket)
             with k.when(n_threads == 1), k.loop(shares[1], start=shares[0]) as index:

@@ -5,6 +5,7 @@ They add in the same order with the same rounding, so choosing one never changes
 
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
+from brisknet.backends.native.kernels.wishes import grant
 
 
 @kernel
@@ -21,12 +22,16 @@ def dense_tiles(
     c_row: Int,
     rows: Int,
     depth: Int,
+    wished: Int,
+    last_wished: Int,
+    wish_pace: Int,
     vectors: int,
 ) -> None:
     """Hold a tile of c in registers, so that each load feeds several multiply-adds."""
     columns = range(0, vectors * k.lanes, k.lanes)
     height = k.target.tile_rows[vectors - 1]
     with k.loop(rows, step=height) as first:
+        grant(k, first // height, wished, last_wished, wish_pace)
         # A ragged tile computes its last row several times over.
         tile = [k.minimum(first + i, rows - 1) for i in range(height)]
         sums = [[k.variable((start + row * start_row).load(j)) for j in columns] for row in tile]
@@ -57,6 +62,9 @@ def sparse_rows(
     rows: Int,
     masks: Ints,
     mask_row: Int,
+    wished: Int,
+    last_wished: Int,
+    wish_pace: Int,
     vectors: int,
 ) -> None:
     """One row at a time, visiting only the steps whose bit is set in the row's mask."""
@@ -64,6 +72,7 @@ def sparse_rows(
     with k.loop(rows) as row:
         sums = [k.variable((start + row * start_row).load(j)) for j in columns]
         a_values = a + row * a_row
+        grant(k, row, wished, last_wished, wish_pace)
         left = k.variable(masks[row * mask_row])
         with k.while_(lambda: left.get() != 0):
             step = k.lowest_one(left.get())

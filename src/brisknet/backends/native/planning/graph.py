@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.codegen.kernel import Kernel
+from brisknet.backends.native.kernels import wishes
 from brisknet.backends.native.kernels.team import Given
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import (
     FIRST,
+    LOCAL,
     TASK,
     Affine,
     Piece,
     ProgramWriter,
     Size,
 )
+from brisknet.backends.native.sharing import Split
 
 # A task takes a chunk of the batch's rows, and walks through it a group of rows at a time.
 GROUP = Piece.at(Given.TASK + 3)
@@ -38,12 +42,15 @@ class Buffer:
     """Rows of scratch. `density` is the share of values expected not to be zero.
 
     `storage.place` sets `base`, the address of the first row held, and `here`, that of the
-    current group's first row.
+    current group's first row. `retake(out, out_row, first_column, columns)` is set on input: it
+    emits a call that takes some columns of the whole batch from the user's array again.
     """
 
     width: int
     stride: int
     density: float = 1.0
+    retake: Callable[[Affine, int, Affine, Affine], None] | None = None
+    is_shared: bool = False
     base: Affine = field(default_factory=Affine)
     here: Affine = field(default_factory=Affine)
 
@@ -73,15 +80,18 @@ class Job:
 class Graph:
     """`stages` run in order; the jobs of `last` follow them, side by side."""
 
-    def __init__(self, library: Library, batch: int, chunk: int) -> None:
+    def __init__(self, library: Library, split: Split) -> None:
         self.target, self.lanes, self.dtype = library.target, library.lanes, library.dtype
         self.item = library.dtype.itemsize
-        self.batch, self.chunk = batch, chunk
+        self.batch, self.chunk, self.threads = split
+        self.most_group = self.chunk
         self.writer = ProgramWriter(library)
         self.named = self.writer.named
         self.stages: list[Node | Job] = []
         self.last: list[Job] = []
-        self.shared_bytes = self.local_bytes = self.workspace_bytes = self.n_totals = 0
+        self.shared_bytes = self.workspace_bytes = self.n_totals = 0
+        self.local_bytes = round_up(wishes.QUEUE_BYTES, CACHE_LINE)
+        self.wishes: Size = 0
         self.workspace_start = Affine()
 
     def stride_for(self, width: int) -> int:
@@ -114,6 +124,17 @@ class Graph:
 
     def theta(self, position: Size) -> Affine:
         return self.named("theta") + position * self.item
+
+    @contextmanager
+    def wishing(self, regions: Sequence[tuple[Affine, Size]]) -> Iterator[None]:
+        """Products emitted inside fetch these (address, bytes) for writing, as they go."""
+        for index, (start, n_bytes) in enumerate(regions):
+            self.writer.call(
+                wishes.wish, queue=LOCAL, start=start, n_bytes=n_bytes, is_first=not index
+            )
+        self.wishes = LOCAL if regions else 0
+        yield
+        self.wishes = 0
 
     def add_call(
         self,

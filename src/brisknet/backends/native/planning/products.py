@@ -36,7 +36,7 @@ def scratch_for(graph: Graph, depth: int) -> int:
 
 
 def _sparse_slots(vectors: int, density: float) -> float:
-    step_cost = max(vectors + 2, product.LATENCY_SLOTS)
+    step_cost = max(vectors + 1, product.LATENCY_SLOTS)
     return density * step_cost + product.ROW_OVERHEAD / product.BLOCK_DEPTH
 
 
@@ -52,14 +52,12 @@ def multiply(
     a: Matrix,
     b: Matrix,
     c: Matrix,
-    *,
-    rows: Size,
-    columns: Size,
-    depth: Size,
+    sizes: tuple[Size, Size, Size],
     scratch: Affine,
     start: Matrix = ZERO,
 ) -> None:
-    """Emit c = start + a b."""
+    """Emit c = start + a b. `sizes` are the rows and columns of c, and the depth of the sum."""
+    rows, columns, depth = sizes
     # Looking for zeros costs a pass over a, which a narrow product cannot win back.
     is_wide = isinstance(columns, Affine) or columns > 2 * graph.lanes
     graph.writer.call(
@@ -68,5 +66,5 @@ def multiply(
         b=b.address, b_step=b.row, b_column=b.column,
         start=start.address, start_row=start.row, c=c.address, c_row=c.row,
         rows=rows, columns=columns, depth=depth,
-        skip_zeros=a.density < 1 and is_wide, scratch=scratch,
+        skip_zeros=a.density < 1 and is_wide, scratch=scratch, wishes=graph.wishes,
     )  # fmt: skip

@@ -64,7 +64,9 @@ FIRST_NAMED_VARIABLE = Given.TASK + 3 * (1 + MOST_NESTED_LOOPS)
 
 def word(value: float) -> int:
     """Real arguments travel as the bits of a double."""
-    return int(struct.unpack("q", struct.pack("d", value))[0]) if type(value) is float else int(value)
+    return (
+        int(struct.unpack("q", struct.pack("d", value))[0]) if type(value) is float else int(value)
+    )
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,9 @@ class ProgramWriter:
         self._phases.append([])
 
     @contextmanager
-    def tasks(self, total: int, size: int, cost: float, over_batch: bool = False) -> Iterator[Piece]:
+    def tasks(
+        self, total: int, size: int, cost: float, over_batch: bool = False
+    ) -> Iterator[Piece]:
         """Split a range into tasks that each run the calls made inside. `cost` is of them all."""
         for number, start in enumerate(range(0, total, size)):
             count = min(size, total - start)

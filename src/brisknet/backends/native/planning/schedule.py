@@ -5,8 +5,10 @@ from itertools import groupby
 from typing import cast
 
 from brisknet.backends.native.planning.graph import Graph, Job, Node
-from brisknet.backends.native.planning.program import Program
+from brisknet.backends.native.planning.program import TASK, Affine, Program, Size
 from brisknet.backends.native.planning.storage import Phase, Segment, place
+
+MOST_BYTES_WISHED = 256 * 1024  # any more would leave the cache again before it is written
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,27 @@ def _phases(graph: Graph) -> list[Phase]:
             continue
         by_group = groupby(
             cast(list[Node], list(stages)),
-            key=lambda node: min(node.group or graph.chunk, graph.chunk),
+            key=lambda node: min(node.group or graph.most_group, graph.chunk),
         )
         phases.append([Segment(list(nodes), group) for group, nodes in by_group])
     return [*phases, graph.last] if graph.last else phases
 
 
-def schedule(graph: Graph, n_threads: int) -> Plan:
+def _contended(graph: Graph, segments: list[Segment]) -> list[tuple[Affine, Size]]:
+    """The memory that a task of these segments writes and other threads have read."""
+    written = (buffer for segment in segments for node in segment.nodes for buffer in node.writes)
+    regions = {}
+    for buffer in written:
+        row_bytes = buffer.stride * graph.item
+        if graph.threads > 1 and buffer.is_shared and row_bytes * graph.chunk <= MOST_BYTES_WISHED:
+            regions[buffer.base.constant] = (
+                buffer.base + TASK.start * row_bytes,
+                TASK.size * row_bytes,
+            )
+    return list(regions.values())
+
+
+def schedule(graph: Graph) -> Plan:
     phases, writer = _phases(graph), graph.writer
     place(graph, phases)
     for phase in phases:
@@ -43,10 +59,16 @@ def schedule(graph: Graph, n_threads: int) -> Plan:
             for job in cast(list[Job], phase):
                 job.emit()
             continue
-        with writer.tasks(graph.batch, graph.chunk, cost=1, over_batch=True) as task:
-            for segment in cast(list[Segment], phase):
+        segments = cast(list[Segment], phase)
+        with (
+            writer.tasks(graph.batch, graph.chunk, cost=1, over_batch=True) as task,
+            graph.wishing(_contended(graph, segments)),
+        ):
+            for segment in segments:
                 with writer.repeat(task.size, segment.group):
                     for node in segment.nodes:
                         node.emit()
     local_bytes = graph.local_bytes + graph.workspace_bytes
-    return Plan(writer.finish(n_threads), graph.batch, graph.shared_bytes, local_bytes, graph.n_totals)
+    return Plan(
+        writer.finish(graph.threads), graph.batch, graph.shared_bytes, local_bytes, graph.n_totals
+    )

@@ -6,7 +6,7 @@ from brisknet.backends.contract import Labels, Rows, padded_copy
 from brisknet.backends.native.kernels import gather
 from brisknet.backends.native.planning.dense import SparseInput
 from brisknet.backends.native.planning.graph import POSITION, Buffer, Graph
-from brisknet.backends.native.planning.program import END
+from brisknet.backends.native.planning.program import BATCH, END, FIRST, Affine
 
 INPUT_DENSITY = 0.9  # inputs are often dense, but worth a look
 GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
@@ -25,14 +25,23 @@ def take(graph: Graph, role: str, kind: str, width: int) -> Buffer | SparseInput
     if kind == "sparse":
         return SparseInput()
     out, named = graph.buffer(width, INPUT_DENSITY), graph.named
-    rows = {"order": named("order"), "first": POSITION, "out_row": out.stride, "columns": width}
+    here = {"first": POSITION, "out_row": out.stride, "columns": width}
     if kind == "labels":
-        return graph.add_call(gather.one_hot, out, labels=named(f"{role}.source"), **rows)
-    return graph.add_call(
-        gather.GATHER[np.dtype(kind).name], out, overwrites=None,
-        n_ordered=END, not_finite=named("not_finite"),
-        **{name: named(f"{role}.{name}") for name in GATHER_VARIABLES}, **rows,
-    )  # fmt: skip
+        labels, order = named(f"{role}.source"), named("order")
+        return graph.add_call(gather.one_hot, out, labels=labels, order=order, **here)
+    kernel = gather.GATHER[np.dtype(kind).name]
+    source = {name: named(f"{role}.{name}") for name in GATHER_VARIABLES}
+    source |= {"order": named("order"), "n_ordered": END, "not_finite": named("not_finite")}
+
+    # Threads can share the user's array freely, whereas a shared copy is rewritten at each step.
+    def retake(there: Affine, there_row: int, first_column: Affine, columns: Affine) -> None:
+        graph.writer.call(
+            kernel, out=there, out_row=there_row, first=FIRST, rows=BATCH,
+            first_column=first_column, columns=columns, **source,
+        )  # fmt: skip
+
+    out.retake = retake
+    return graph.add_call(kernel, out, first_column=0, **source, **here)
 
 
 def bindings(role: str, source: Rows | Labels, dtype: np.dtype) -> Bindings:

@@ -100,6 +100,6 @@ def place(graph: Graph, phases: list[Phase]) -> None:
             graph.local_bytes += total
         for (life, *_), offset in zip(kind, offsets, strict=True):
             for buffer in life.buffers:
-                buffer.base = start + offset
+                buffer.base, buffer.is_shared = start + offset, kind is shared
                 buffer.here = buffer.base + row * (buffer.stride * graph.item)
     graph.workspace_start = LOCAL + graph.local_bytes

@@ -4,6 +4,7 @@ from brisknet.backends.native.codegen.kernel import Kernel
 from brisknet.backends.native.kernels import elementwise, loss
 from brisknet.backends.native.planning import dense
 from brisknet.backends.native.planning.dense import SparseInput
+from brisknet.backends.native.planning.dense_gradient import WeightGradient
 from brisknet.backends.native.planning.graph import BATCH_ROW, Buffer, Graph
 from brisknet.backends.native.planning.program import STEP, Affine
 from brisknet.backends.native.planning.updating import Updater
@@ -12,7 +13,7 @@ from brisknet.formulas.noise import dropout_threshold
 from brisknet.layers.operations import Parameters
 
 # Only chooses between layouts. Each product counts the actual zeros as it runs.
-RELU_DENSITY = 0.35
+RELU_DENSITY = 0.5
 
 
 class Tracer:
@@ -20,7 +21,11 @@ class Tracer:
         self._graph, self.training, self._updater = graph, training, updater
 
     def map(
-        self, kernel: Kernel, main: Buffer, density: float = 1.0, **arguments: Buffer | Affine | float
+        self,
+        kernel: Kernel,
+        main: Buffer,
+        density: float = 1.0,
+        **arguments: Buffer | Affine | float,
     ) -> Buffer:
         """Call a kernel whose buffers all have the shape of `main`, which it may overwrite."""
         out = self._graph.buffer(main.width, density)
@@ -36,7 +41,7 @@ class Tracer:
 
     def weight_gradient(self, x: Buffer | SparseInput, dz: Buffer, parameters: Parameters) -> None:
         assert self._updater
-        dense.WeightGradient(self._graph, self._updater, dz, parameters).add_jobs(x)
+        WeightGradient(self._graph, self._updater, dz, parameters).add_jobs(x)
 
     def activate(self, h: Nonlinearity, z: Buffer) -> Buffer:
         density = RELU_DENSITY if h.makes_zeros else 1.0

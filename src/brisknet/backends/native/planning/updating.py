@@ -1,7 +1,7 @@
 """The last phase of a step: tasks that each find the gradient of part of theta, and apply it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels.update import UPDATE
@@ -9,13 +9,24 @@ from brisknet.backends.native.planning.graph import Graph, ceil_div
 from brisknet.backends.native.planning.program import BATCH, STEP, Affine, Piece, Size
 from brisknet.formulas.updates import Rule
 
+CACHED_BYTES = 512 * 1024
+
 Apply = Callable[[Size, Affine, Size], None]
 """Takes a position in theta, the address of the gradient from there on, and a count."""
 
 
 class Updater:
     def __init__(self, graph: Graph, rule: Rule, theta_size: int) -> None:
-        self._graph, self._rule, self._theta_size = graph, rule, theta_size
+        self._graph, self._rule, self.theta_size = graph, rule, theta_size
+
+    def fetching(self, position: Size, count: Size) -> AbstractContextManager[None]:
+        """Products emitted inside fetch this stretch of theta, and of the moments if they are far."""
+        graph, item = self._graph, self._graph.item
+        is_far = self.theta_size * item * (1 + self._rule.n_moments) > CACHED_BYTES * graph.threads
+        starts = [graph.theta(position)] if is_far or graph.threads > 1 else []
+        for moment in range(self._rule.n_moments if is_far else 0):
+            starts.append(graph.named("moments") + (position + moment * self.theta_size) * item)
+        return graph.wishing([(start, count * item) for start in starts])
 
     @contextmanager
     def tasks(
@@ -31,7 +42,7 @@ class Updater:
                     UPDATE[self._rule.name],
                     theta=graph.theta(position),
                     moments=named("moments") + position * graph.item,
-                    moment_stride=self._theta_size,
+                    moment_stride=self.theta_size,
                     gradient=gradient,
                     count=count,
                     rate=named("rates") + STEP * 8,

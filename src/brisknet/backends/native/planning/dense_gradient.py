@@ -1,0 +1,153 @@
+"""A dense layer's weight gradient. Each task sums it for some rows of W, and updates those rows."""
+
+from typing import NamedTuple
+
+from brisknet.backends.native.kernels import layout, sparse
+from brisknet.backends.native.planning.dense import SparseInput, csr_arguments, rows_of
+from brisknet.backends.native.planning.graph import Buffer, Graph, Job, ceil_div, round_up
+from brisknet.backends.native.planning.products import Matrix, multiply, ones, scratch_for, slots
+from brisknet.backends.native.planning.program import BATCH, FIRST, Affine, Piece
+from brisknet.backends.native.planning.updating import Apply, Updater
+from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
+from brisknet.layers.operations import Parameters
+
+TRANSPOSE_SLOTS = 6  # per vector
+FETCH_SLOTS = 4  # per vector of dz, all of which each task reads
+TASK_SLOTS = 1500
+BAND_BYTES = 16 * 1024  # of gradient, laid out like theta and applied while still in L1
+TASK_BYTES = 128 * 1024  # of gradient, which waits in L2 between the product and the update
+SPARSE_TASKS = 8  # each looks through all of the batch's non-zeros
+
+
+class Cut(NamedTuple):
+    """Tasks of `size` rows. x^T dz skips the zeros of x; flipped, (dz^T x)^T skips those of dz."""
+
+    is_flipped: bool
+    size: int
+
+
+class WeightGradient:
+    def __init__(self, graph: Graph, updater: Updater, dz: Buffer, parameters: Parameters) -> None:
+        self._graph, self._updater, self._dz, self._parameters = graph, updater, dz, parameters
+        self._inputs, self._outputs = parameters.fan_in, parameters.outputs
+        self._padded_outputs = round_up(self._outputs, graph.lanes)
+        self._band = round_up(ceil_div(BAND_BYTES, self._outputs * graph.item), graph.lanes)
+
+    def add_jobs(self, x: Buffer | SparseInput) -> None:
+        if isinstance(x, Buffer):
+            weights = Job(lambda: self._from_dense(x), [self._dz] if x.retake else [x, self._dz])
+        else:
+            weights = Job(self._from_sparse, [self._dz])
+        self._graph.last += [weights, Job(self._biases, [self._dz])]
+
+    def _workspace(self, gradient_size: int, input_size: int = 0) -> list[Affine]:
+        graph = self._graph
+        return graph.workspace(
+            gradient_size * graph.item,
+            self._band * self._outputs * graph.item,
+            scratch_for(graph, graph.batch),
+            input_size * graph.item,
+        )
+
+    def _task_cost(self, x: Buffer, is_flipped: bool, size: int) -> float:
+        graph, vectors = self._graph, self._padded_outputs / self._graph.lanes
+        if is_flipped:
+            per_row = self._outputs * slots(graph, size, self._dz.density)
+        else:
+            per_row = size * slots(graph, self._outputs, x.density)
+        per_vector = SLOTS_PER_UPDATE + is_flipped * TRANSPOSE_SLOTS
+        return (
+            graph.batch * (per_row + vectors * FETCH_SLOTS)
+            + size * vectors * per_vector
+            + TASK_SLOTS
+        )
+
+    def _best_cut(self, x: Buffer) -> Cut:
+        """The cut that two threads would finish first. It never depends on the real thread count,
+        since it fixes the order in which the reported penalty is summed.
+        """
+        graph, inputs = self._graph, self._inputs
+        share = self._parameters.size / self._updater.theta_size
+
+        def even(most: int, multiple: int) -> list[int]:
+            fewest = ceil_div(inputs, most)
+            return [round_up(ceil_div(inputs, count), multiple) for count in (fewest, fewest + 1)]
+
+        def finish_time(cut: Cut) -> float:
+            n_whole, rest = divmod(inputs, cut.size)
+            whole = self._task_cost(x, *cut)
+            last = self._task_cost(x, cut.is_flipped, rest) if rest else 0
+            total, uneven = n_whole * whole + last, whole - last if n_whole % 2 else last
+            other_layers = total * (1 - share) / share
+            return total + max(uneven - other_layers, 0)
+
+        panel = graph.target.panel_vectors * graph.lanes
+        direct_rows = max(TASK_BYTES // (self._outputs * graph.item), 96)
+        cuts = [Cut(False, size) for size in even(direct_rows, graph.lanes // 2)]
+        cuts += [Cut(True, size) for size in (*even(panel, graph.lanes), panel)]
+        return min(cuts, key=finish_time)
+
+    def _from_dense(self, x: Buffer) -> None:
+        graph, inputs, outputs = self._graph, self._inputs, self._outputs
+        is_flipped, size = self._best_cut(x)
+        stride = graph.stride_for(size if is_flipped else outputs)
+        x_stride = round_up(size, graph.lanes) if is_flipped else graph.stride_for(size)
+        gradient, band, scratch, retaken = self._workspace(
+            (outputs if is_flipped else size) * stride, graph.batch * x_stride if x.retake else 0
+        )
+        cost = self._task_cost(x, is_flipped, min(size, inputs)) * max(inputs / size, 1)
+        with self._updater.tasks(inputs, size, cost, regularised=True) as (task, apply):
+            if x.retake:
+                x.retake(retaken, x_stride, task.start, task.size)
+                columns = Matrix(retaken, x_stride, density=x.density)
+            else:
+                columns = rows_of(x, x.base + task.start * graph.item)
+            found, dz = Matrix(gradient, stride), rows_of(self._dz, self._dz.base)
+            first = task.start * outputs + self._parameters.start
+            with self._updater.fetching(first, task.size * outputs):
+                if is_flipped:
+                    multiply(graph, dz.T, columns, found, (outputs, task.size, BATCH), scratch)
+                else:
+                    multiply(graph, columns.T, dz, found, (task.size, outputs, BATCH), scratch)
+            self._apply(task, apply, found.T if is_flipped else found, band)
+
+    def _from_sparse(self) -> None:
+        graph, dz, stride = self._graph, self._dz, self._padded_outputs
+        size = max(ceil_div(self._inputs, SPARSE_TASKS), self._band)
+        gradient, band, _, _ = self._workspace(size * stride)
+        cost = self._parameters.size / graph.lanes * SLOTS_PER_UPDATE
+        with self._updater.tasks(self._inputs, size, cost, regularised=True) as (task, apply):
+            graph.writer.call(
+                sparse.sparse_weight_gradient, first=FIRST, dz=dz.base, dz_row=dz.stride,
+                out=gradient, out_row=stride, first_input=task.start, inputs=task.size,
+                rows=BATCH, columns=self._outputs, **csr_arguments(graph),
+            )  # fmt: skip
+            self._apply(task, apply, Matrix(gradient, stride), band)
+
+    def _apply(self, task: Piece, apply: Apply, gradient: Matrix, band: Affine) -> None:
+        graph, outputs = self._graph, self._outputs
+        with graph.writer.repeat(task.size, self._band) as piece:
+            source = piece.start * (gradient.row * graph.item) + gradient.address
+            if gradient.column != 1:
+                graph.writer.call(
+                    layout.transpose, source=source, source_row=gradient.column,
+                    out=band, out_row=outputs, rows=outputs, columns=piece.size,
+                )  # fmt: skip
+                source = band
+            elif gradient.row != outputs:
+                graph.writer.call(
+                    layout.copy, source=source, source_row=gradient.row,
+                    out=band, out_row=outputs, rows=piece.size, columns=outputs,
+                )  # fmt: skip
+                source = band
+            position = (task.start + piece.start) * outputs + self._parameters.start
+            apply(position, source, piece.size * outputs)
+
+    def _biases(self) -> None:
+        graph, outputs = self._graph, self._outputs
+        gradient, _, scratch, _ = self._workspace(self._padded_outputs)
+        cost = graph.batch * max(outputs / graph.lanes, 2) * FETCH_SLOTS
+        with self._updater.tasks(1, 1, cost, regularised=False) as (_, apply):
+            dz = rows_of(self._dz, self._dz.base)
+            multiply(graph, ones(graph), dz, Matrix(gradient, 0), (1, outputs, BATCH), scratch)
+            apply(self._parameters.biases.start, gradient, outputs)
