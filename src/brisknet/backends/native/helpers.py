@@ -1,5 +1,6 @@
 """The threads that help a run. They are ordinary Python threads, inside native code while busy."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -10,41 +11,49 @@ from collections.abc import Callable
 
 
 @functools.cache
+def _system_library() -> ctypes.CDLL:
+    return ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
+
+
+@functools.cache
 def yield_function() -> int:
     """The address of the system's function for giving a core away."""
-    if sys.platform == "win32":
-        function = ctypes.windll.kernel32.SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+    return ctypes.cast(_system_library()[name], ctypes.c_void_p).value or 0
 
 
-class Helpers:
-    """Daemon threads, started as needed and asleep when idle.
-
-    Not a ThreadPoolExecutor, which refuses work at interpreter exit and costs more per call.
-    """
+class _Helper(threading.Thread):
+    """Not from a ThreadPoolExecutor, which refuses work at interpreter exit and costs more."""
 
     def __init__(self) -> None:
-        self.forget()
+        super().__init__(name="brisknet", daemon=True)
+        self.requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.start()
 
-    def forget(self) -> None:
-        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle: list[None] = []
-
-    def submit(self, work: Callable[[], None]) -> None:
-        try:
-            self._idle.pop()
-        except IndexError:
-            threading.Thread(target=self._serve, name="brisknet", daemon=True).start()
-        self._requests.put(work)
-
-    def _serve(self) -> None:
+    def run(self) -> None:
         while True:
-            self._requests.get()()
-            self._idle.append(None)
+            self.requests.get()()
+            _IDLE.append(self)
+
+    def avoid_this_core(self) -> None:
+        """In a virtual machine, Linux tends to wake a thread on its waker's core and leave it."""
+        if sys.platform == "linux" and self.native_id:
+            allowed = os.sched_getaffinity(0)
+            others = allowed - {_system_library().sched_getcpu()}
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(self.native_id, others or allowed)
 
 
-HELPERS = Helpers()
+_IDLE: list[_Helper] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=HELPERS.forget)
+    os.register_at_fork(after_in_child=_IDLE.clear)
+
+
+def submit(work: Callable[[], None]) -> None:
+    """Run `work` on an idle helper, or on a new one."""
+    try:
+        helper = _IDLE.pop()
+    except IndexError:
+        helper = _Helper()
+    helper.avoid_this_core()
+    helper.requests.put(work)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from brisknet.backends.contract import CACHE_LINE
-from brisknet.backends.native.helpers import HELPERS, yield_function
+from brisknet.backends.native import helpers
 from brisknet.backends.native.kernels.team import LINE, Control
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import word
@@ -37,7 +37,7 @@ class Run:
         self._words[:] = 0
         shared = self._address + 8 * n_words
         self._words[: Control.FLUSH + 1] = (
-            self._address, program.address, yield_function(),
+            self._address, program.address, helpers.yield_function(),
             shared + plan.shared_bytes, local_bytes, flush_subnormals,
         )  # fmt: skip
         self._words[Control.BATCH_SIZE] = plan.batch
@@ -63,7 +63,7 @@ class Run:
         """Run as many steps as cover these rows."""
         self._words[Control.FIRST_ROW], self._words[Control.END_ROW] = first_row, end_row
         while wake_helpers and self._absent:
-            HELPERS.submit(functools.partial(self._help, self._absent.pop()))
+            helpers.submit(functools.partial(self._help, self._absent.pop()))
         self._library.lead(self._address)
 
     def dismiss(self) -> None:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from brisknet.architecture import Architecture
 
 MOST_CHUNK_ROWS = 256
+LEAST_FIXED_CHUNK_ROWS = 64
+MOST_SLOTS_IN_A_FIXED_CHUNK = 500_000  # more would be worth more threads than there are chunks
 # Work is counted in slots, each of which is one vector multiply-add.
 SLOTS_PER_SECOND = 8e9
 SLOTS_WORTH_A_THREAD = 25_000
@@ -19,11 +21,15 @@ VALUES_PER_SURVEY_CHUNK = 2**17
 
 
 class Split(NamedTuple):
-    """Each step takes `batch` rows, and each task `chunk` of them."""
+    """Each step takes `batch` rows, and each task `chunk` of them.
+
+    With `has_fixed_chunks`, those do not depend on the threads, so they may make partial sums.
+    """
 
     batch: int
     chunk: int
     threads: int
+    has_fixed_chunks: bool = False
 
 
 def forward_slots(architecture: Architecture, lanes: int, rows: int) -> float:
@@ -45,7 +51,11 @@ def training_threads(slots: float, most_threads: int) -> int:
     return max(1, min(most_threads, int(slots // SLOTS_WORTH_A_THREAD)))
 
 
-def training_split(architecture: Architecture, batch: int, threads: int) -> Split:
+def training_split(architecture: Architecture, lanes: int, batch: int, threads: int) -> Split:
+    n_chunks = max(2, 2 * (batch // (2 * LEAST_FIXED_CHUNK_ROWS)))
+    is_small = step_slots(architecture, lanes, batch) <= n_chunks * MOST_SLOTS_IN_A_FIXED_CHUNK
+    if is_small and batch >= LEAST_FIXED_CHUNK_ROWS:
+        return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
     return Split(batch, _even_chunk(batch, threads), threads)
 
 

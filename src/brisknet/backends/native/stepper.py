@@ -59,7 +59,7 @@ class NativeStepper:
             architecture = course.model.architecture
             plan = training_plan(
                 self._library, architecture,
-                sharing.training_split(architecture, course.batch_size, threads),
+                sharing.training_split(architecture, self._library.lanes, course.batch_size, threads),
                 sources.kind_of(examples.inputs), sources.kind_of(examples.targets),
                 course.objective.loss, course.update.rule, course.training,
             )  # fmt: skip

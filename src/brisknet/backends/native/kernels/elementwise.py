@@ -40,6 +40,13 @@ ACTIVATION_GRADIENT = {
 
 
 @kernel
+def add(k: Builder, a: Reals, b: Reals, out: Reals, stride: Int, rows: Int, columns: Int) -> None:
+    with k.loop(rows) as row, k.loop(columns, step=k.lanes) as column:
+        at = row * stride + column
+        out.store(at, a.load(at) + b.load(at))
+
+
+@kernel
 def dropout(
     k: Builder,
     x: Reals,

@@ -1,8 +1,10 @@
-"""Copies that change a matrix's layout."""
+"""Copying, transposing and adding up matrices."""
 
 from brisknet.backends.native.codegen.builder import Builder
-from brisknet.backends.native.codegen.kernel import Int, Reals, kernel
+from brisknet.backends.native.codegen.kernel import Flag, Int, Reals, kernel
 from brisknet.backends.native.codegen.values import Value
+
+SUMS_AT_ONCE = 4  # enough to hide the latency of an addition
 
 
 @kernel
@@ -23,6 +25,31 @@ def copy_exactly(
     with k.loop(rows) as row:
         here, there = source + row * source_row, out + row * out_row
         k.each_vector(columns, lambda column, mask: there.store(column, here.load(column), mask))
+
+
+@kernel
+def add_rows(
+    k: Builder,
+    source: Reals,
+    source_row: Int,
+    out: Reals,
+    rows: Int,
+    columns: Int,
+    accumulate: Flag,
+) -> None:
+    """Add up the rows in order, onto `out` if `accumulate` is set."""
+    last = (columns - 1) & -k.lanes
+    with k.loop(columns, step=SUMS_AT_ONCE * k.lanes) as first:
+        offsets = [k.minimum(first + i * k.lanes, last) for i in range(SUMS_AT_ONCE)]
+        sums = [k.variable(0.0, k.vector) for _ in offsets]
+        with k.when(accumulate):
+            for total, offset in zip(sums, offsets, strict=True):
+                total.set(out.load(offset))
+        with k.loop(rows) as row:
+            for total, offset in zip(sums, offsets, strict=True):
+                total.add((source + row * source_row).load(offset))
+        for total, offset in zip(sums, offsets, strict=True):
+            out.store(offset, total.get())
 
 
 def _transpose_units(vectors: list[Value], unit: int) -> list[Value]:

@@ -54,7 +54,8 @@ class Header(IntEnum):
     N_PHASES = 0
     N_THREADS = 1
     TASKS = 2
-    SHARES = 3
+    CHUNK_ROWS = 3
+    SHARES = 4
 
 
 class Task(IntEnum):
@@ -73,7 +74,8 @@ class Given(IntEnum):
     FIRST = 2
     BATCH = 3
     END = 4
-    TASK = 5
+    CHUNKS = 5  # that have any rows in this step
+    TASK = 6
 
 
 def _shares(program: Pointer, ticket: Value) -> Pointer:
@@ -96,9 +98,8 @@ def _run_task(k: Builder, control: Ints, thread: Int, ticket: Int, index: Int) -
         for at in range(0, MOST_VARIABLES, k.lanes):
             variables.store(at, control.load(Control.VARIABLES + at))
         local = control[Control.LOCAL] + thread * control[Control.LOCAL_BYTES]
-        for at, value in enumerate(
-            (local, step, first, batch, end, task[Task.NUMBER], start, size)
-        ):
+        given = (local, step, first, batch, end, k.ceil_div(batch, program[Header.CHUNK_ROWS]))
+        for at, value in enumerate((*given, task[Task.NUMBER], start, size)):
             variables[at] = value
         interpret(k, table=program + task[Task.TABLE], variables=variables)
 
@@ -111,6 +112,7 @@ def _take_tasks(k: Builder, control: Ints, thread: Int, ticket: Int) -> None:
     with k.loop(n_threads) as turn:
         owner = (thread + turn) % n_threads
         left = k.variable(shares[owner + 1] - shares[owner])
+        done = k.variable(0)
         with k.while_(lambda: left.get() > 0):
             # Owners work forwards and thieves backwards, so each keeps the data that it has cached.
             index = k.where(
@@ -124,7 +126,9 @@ def _take_tasks(k: Builder, control: Ints, thread: Int, ticket: Int) -> None:
             left.set(k.where(is_mine, left.get() - 1, 0))
             with k.when(is_mine):
                 _run_task(k, control=control, thread=thread, ticket=ticket, index=index)
-                exchange(control + Control.DONE, "add", k.value(1))
+                done.add(1)
+        with k.when(done.get() > 0):
+            exchange(control + Control.DONE, "add", done.get())
 
 
 def _wait(k: Builder, control: Pointer, must_wait: Callable[[Value], Value]) -> None:

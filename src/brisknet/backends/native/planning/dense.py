@@ -1,10 +1,27 @@
-"""A dense layer's products over the batch's rows: its output, and its input's gradient."""
+"""A dense layer's products over the batch's rows: its output, and its input's gradient.
 
-from brisknet.backends.native.kernels import sparse
-from brisknet.backends.native.planning.graph import POSITION, ROWS, Buffer, Graph, Node
+Normally each thread takes some rows through all of W. Where W is much larger than the batch, it is
+cheaper to move activations between cores than weights, so threads take parts of W instead: the
+same parts that they update.
+"""
+
+from brisknet.backends.native.kernels import elementwise, sparse
+from brisknet.backends.native.planning.graph import (
+    POSITION,
+    ROWS,
+    Buffer,
+    Graph,
+    Job,
+    Node,
+    ceil_div,
+    round_up,
+)
 from brisknet.backends.native.planning.products import ZERO, Matrix, multiply, scratch_for
-from brisknet.backends.native.planning.program import Affine
+from brisknet.backends.native.planning.program import BATCH, Affine
 from brisknet.layers.operations import Parameters
+
+LEAST_WEIGHTS_KEPT_IN_PLACE = 32_000
+INPUTS_PER_BATCH_ROW = 3  # beyond this, weights outweigh the activations that would move
 
 
 class SparseInput:
@@ -19,6 +36,19 @@ def rows_of(buffer: Buffer, address: Affine) -> Matrix:
     return Matrix(address, buffer.stride, density=buffer.density)
 
 
+def stays_in_place(graph: Graph, parameters: Parameters) -> bool:
+    """Whether threads share this layer by rows of W. It depends on the shapes alone."""
+    return (
+        graph.is_training
+        and parameters.size >= LEAST_WEIGHTS_KEPT_IN_PLACE
+        and parameters.fan_in >= max(INPUTS_PER_BATCH_ROW * graph.batch, 4 * graph.lanes)
+    )
+
+
+def half_of(graph: Graph, inputs: int) -> int:
+    return round_up(ceil_div(inputs, 2), graph.lanes)
+
+
 def _rows_times(graph: Graph, a: Buffer, b: Matrix, columns: int, start: Matrix) -> Buffer:
     out = graph.buffer(columns)
 
@@ -31,18 +61,72 @@ def _rows_times(graph: Graph, a: Buffer, b: Matrix, columns: int, start: Matrix)
     return out
 
 
+def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer:
+    """Each half of the inputs gives a partial output. Always two, for the same bits on any machine."""
+    inputs, outputs = parameters.fan_in, parameters.outputs
+    half = half_of(graph, inputs)
+    chunk = ceil_div(graph.batch, max(graph.threads // 2, 1))
+
+    def add_job(first: int, count: int, start: Matrix) -> Buffer:
+        out = graph.buffer(outputs)
+        weights = Matrix(graph.theta(parameters.start + first * outputs), outputs)
+
+        def emit() -> None:
+            stride = graph.stride_for(count)
+            room, scratch = graph.workspace(
+                chunk * stride * graph.item if x.retake else 0, scratch_for(graph, count)
+            )
+            with graph.writer.tasks(graph.batch, chunk, cost=1, over_batch=True) as task:
+                if x.retake:
+                    x.retake(room, stride, first, count, task)
+                    a = Matrix(room, stride, density=x.density)
+                else:
+                    a = rows_of(x, x.base + (task.start * x.stride + first) * graph.item)
+                mine = graph.rows_region(out, chunk)
+                with graph.wishing([mine]):
+                    c = rows_of(out, mine.start)
+                    multiply(graph, a, weights, c, (task.size, outputs, count), scratch, start)
+
+        graph.stages.append(Job(emit, [] if x.retake else [x], [out]))
+        return out
+
+    one = add_job(0, half, Matrix(graph.theta(parameters.biases.start), 0))
+    other = add_job(half, inputs - half, ZERO)
+    out = graph.buffer(outputs)
+    return graph.add_call(elementwise.add, out, a=one, b=other, stride=out.stride, columns=outputs)
+
+
 def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buffer:
     weights, biases = graph.theta(parameters.start), graph.theta(parameters.biases.start)
     outputs = parameters.outputs
-    if isinstance(x, Buffer):
-        return _rows_times(graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0))
-    out = graph.buffer(outputs)
-    return graph.add_call(
-        sparse.sparse_linear, out, out_row=out.stride, columns=outputs,
-        first=POSITION, weights=weights, biases=biases, **csr_arguments(graph),
-    )  # fmt: skip
+    if isinstance(x, SparseInput):
+        out = graph.buffer(outputs)
+        return graph.add_call(
+            sparse.sparse_linear, out, out_row=out.stride, columns=outputs,
+            first=POSITION, weights=weights, biases=biases, **csr_arguments(graph),
+        )  # fmt: skip
+    if stays_in_place(graph, parameters):
+        return _linear_by_halves(graph, x, parameters)
+    return _rows_times(graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0))
 
 
 def input_gradient(graph: Graph, dz: Buffer, parameters: Parameters) -> Buffer:
-    weights = Matrix(graph.theta(parameters.start), parameters.outputs)
-    return _rows_times(graph, dz, weights.T, parameters.fan_in, ZERO)
+    inputs, outputs = parameters.fan_in, parameters.outputs
+    if not stays_in_place(graph, parameters):
+        return _rows_times(
+            graph, dz, Matrix(graph.theta(parameters.start), outputs).T, inputs, ZERO
+        )
+    out = graph.buffer(inputs)
+
+    def emit() -> None:
+        (scratch,) = graph.workspace(scratch_for(graph, outputs))
+        size = round_up(ceil_div(inputs, graph.threads), graph.lanes)
+        with graph.writer.tasks(inputs, size, cost=1) as task:
+            weights = Matrix(graph.theta(task.start * outputs + parameters.start), outputs)
+            c = rows_of(out, out.base + task.start * graph.item)
+            multiply(
+                graph, rows_of(dz, dz.base), weights.T, c, (BATCH, task.size, outputs), scratch
+            )
+
+    graph.stages.append(Job(emit, [dz], [out]))
+    return out

@@ -1,11 +1,26 @@
 """A dense layer's weight gradient. Each task sums it for some rows of W, and updates those rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from brisknet.backends.native.kernels import layout, sparse
-from brisknet.backends.native.planning.dense import SparseInput, csr_arguments, rows_of
-from brisknet.backends.native.planning.graph import Buffer, Graph, Job, ceil_div, round_up
-from brisknet.backends.native.planning.products import Matrix, multiply, ones, scratch_for, slots
+from brisknet.backends.native.planning.dense import (
+    SparseInput,
+    csr_arguments,
+    rows_of,
+    stays_in_place,
+)
+from brisknet.backends.native.planning.graph import (
+    ROWS,
+    Buffer,
+    Graph,
+    Job,
+    Node,
+    ceil_div,
+    round_up,
+)
+from brisknet.backends.native.planning.partials import Partials
+from brisknet.backends.native.planning.products import Matrix, multiply, scratch_for, slots
 from brisknet.backends.native.planning.program import BATCH, FIRST, Affine, Piece
 from brisknet.backends.native.planning.updating import Apply, Updater
 from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
@@ -16,6 +31,7 @@ FETCH_SLOTS = 4  # per vector of dz, all of which each task reads
 TASK_SLOTS = 1500
 BAND_BYTES = 16 * 1024  # of gradient, laid out like theta and applied while still in L1
 TASK_BYTES = 128 * 1024  # of gradient, which waits in L2 between the product and the update
+VALUES_PER_PARTIAL_TASK = 2000
 SPARSE_TASKS = 8  # each looks through all of the batch's non-zeros
 
 
@@ -34,11 +50,73 @@ class WeightGradient:
         self._band = round_up(ceil_div(BAND_BYTES, self._outputs * graph.item), graph.lanes)
 
     def add_jobs(self, x: Buffer | SparseInput) -> None:
-        if isinstance(x, Buffer):
-            weights = Job(lambda: self._from_dense(x), [self._dz] if x.retake else [x, self._dz])
+        graph, dz = self._graph, self._dz
+        if isinstance(x, SparseInput):
+            graph.last.append(Job(self._from_sparse, [dz]))
+        elif self._is_cheaper_by_chunks(x):
+            self._by_chunks(x)
+            return
         else:
-            weights = Job(self._from_sparse, [self._dz])
-        self._graph.last += [weights, Job(self._biases, [self._dz])]
+            graph.last.append(Job(lambda: self._from_dense(x), [dz] if x.retake else [x, dz]))
+
+        def sum_rows(out: Affine) -> None:
+            self._add_rows(dz.base, BATCH, out)
+
+        graph.last.append(Job(lambda: self._update_biases(sum_rows, graph.batch), [dz]))
+
+    def _is_cheaper_by_chunks(self, x: Buffer) -> bool:
+        """Whether partial gradients are less to pass between threads than x and dz."""
+        graph = self._graph
+        activations = graph.batch * (2 * self._padded_outputs + (0 if x.retake else self._inputs))
+        return graph.has_fixed_chunks and graph.n_chunks * self._parameters.size < activations
+
+    def _by_chunks(self, x: Buffer) -> None:
+        graph, dz, inputs, outputs = self._graph, self._dz, self._inputs, self._outputs
+        is_flipped = self._task_cost(x, True, inputs) < self._task_cost(x, False, inputs)
+        shape = (outputs, inputs) if is_flipped else (inputs, outputs)
+        stride = graph.stride_for(shape[1])
+        weights, biases = Partials(graph, shape[0] * stride), Partials(graph, outputs)
+
+        def emit() -> None:
+            (scratch,) = graph.workspace(scratch_for(graph, graph.chunk))
+            a, b = (rows_of(each, each.here) for each in ((dz, x) if is_flipped else (x, dz)))
+            multiply(graph, a.T, b, Matrix(weights.here, stride), (*shape, ROWS), scratch)
+            self._add_rows(dz.here, ROWS, biases.here)
+
+        graph.stages.append(Node(emit, [x, dz], [], regions=[weights.region, biases.region]))
+        self.add_jobs_for_partials(weights, biases, stride, is_flipped)
+
+    def add_jobs_for_partials(
+        self, weights: Partials, biases: Partials, stride: int, is_flipped: bool
+    ) -> None:
+        """Add up the chunks' gradients and apply them. `stride` is that of the partial matrices."""
+        graph, inputs, outputs = self._graph, self._inputs, self._outputs
+        n_tasks = min(max(self._parameters.size // VALUES_PER_PARTIAL_TASK, 1), graph.n_chunks)
+        size = round_up(ceil_div(inputs, n_tasks), graph.lanes if is_flipped else 1)
+
+        def emit() -> None:
+            summed_stride = graph.stride_for(size) if is_flipped else stride
+            summed, band, _, _ = self._workspace((outputs if is_flipped else size) * summed_stride)
+            cost = weights.size / graph.lanes * (SLOTS_PER_UPDATE + FETCH_SLOTS * graph.n_chunks)
+            with self._updater.tasks(inputs, size, cost + TASK_SLOTS, regularised=True) as (
+                task,
+                apply,
+            ):
+                found = Matrix(summed, summed_stride)
+                if not is_flipped:
+                    weights.add_up(summed, task.start * stride, task.size * stride)
+                elif size >= inputs:
+                    weights.add_up(summed, 0, weights.size)
+                else:
+                    with graph.writer.repeat(outputs, 1) as row:
+                        out = summed + row.start * (summed_stride * graph.item)
+                        weights.add_up(out, row.start * stride + task.start, task.size)
+                self._apply(task, apply, found.T if is_flipped else found, band)
+
+        def sum_chunks(out: Affine) -> None:
+            biases.add_up(out, 0, outputs)
+
+        graph.last += [Job(emit), Job(lambda: self._update_biases(sum_chunks, graph.n_chunks))]
 
     def _workspace(self, gradient_size: int, input_size: int = 0) -> list[Affine]:
         graph = self._graph
@@ -78,7 +156,10 @@ class WeightGradient:
             whole = self._task_cost(x, *cut)
             last = self._task_cost(x, cut.is_flipped, rest) if rest else 0
             total, uneven = n_whole * whole + last, whole - last if n_whole % 2 else last
-            other_layers = total * (1 - share) / share
+            # A layer that stays in place must be cut evenly itself.
+            other_layers = (
+                0 if stays_in_place(graph, self._parameters) else total * (1 - share) / share
+            )
             return total + max(uneven - other_layers, 0)
 
         panel = graph.target.panel_vectors * graph.lanes
@@ -104,7 +185,7 @@ class WeightGradient:
                 columns = rows_of(x, x.base + task.start * graph.item)
             found, dz = Matrix(gradient, stride), rows_of(self._dz, self._dz.base)
             first = task.start * outputs + self._parameters.start
-            with self._updater.fetching(first, task.size * outputs):
+            with self._updater.fetching(first, task.size * outputs, size * outputs):
                 if is_flipped:
                     multiply(graph, dz.T, columns, found, (outputs, task.size, BATCH), scratch)
                 else:
@@ -143,11 +224,15 @@ class WeightGradient:
             position = (task.start + piece.start) * outputs + self._parameters.start
             apply(position, source, piece.size * outputs)
 
-    def _biases(self) -> None:
-        graph, outputs = self._graph, self._outputs
-        gradient, _, scratch, _ = self._workspace(self._padded_outputs)
-        cost = graph.batch * max(outputs / graph.lanes, 2) * FETCH_SLOTS
+    def _add_rows(self, dz: Affine, rows: Affine, out: Affine) -> None:
+        self._graph.writer.call(
+            layout.add_rows, source=dz, source_row=self._dz.stride, out=out,
+            rows=rows, columns=self._outputs, accumulate=False,
+        )  # fmt: skip
+
+    def _update_biases(self, find: Callable[[Affine], None], n_rows: int) -> None:
+        gradient, *_ = self._workspace(self._padded_outputs)
+        cost = n_rows * max(self._outputs / self._graph.lanes, 2) * FETCH_SLOTS + TASK_SLOTS
         with self._updater.tasks(1, 1, cost, regularised=False) as (_, apply):
-            dz = rows_of(self._dz, self._dz.base)
-            multiply(graph, ones(graph), dz, Matrix(gradient, 0), (1, outputs, BATCH), scratch)
-            apply(self._parameters.biases.start, gradient, outputs)
+            find(gradient)
+            apply(self._parameters.biases.start, gradient, self._outputs)

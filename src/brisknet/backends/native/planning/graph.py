@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.codegen.kernel import Kernel
@@ -27,6 +28,7 @@ GROUP = Piece.at(Given.TASK + 3)
 ROWS = GROUP.size
 BATCH_ROW = TASK.start + GROUP.start
 POSITION = FIRST + BATCH_ROW
+MOST_BYTES_WISHED = 600 * 1024  # any more would leave the cache again before it is written
 
 
 def ceil_div(total: int, size: int) -> int:
@@ -37,19 +39,33 @@ def round_up(total: int, multiple: int) -> int:
     return ceil_div(total, multiple) * multiple
 
 
+class Retake(Protocol):
+    def __call__(
+        self, out: Affine, out_row: int, first: Size, columns: Size, rows: Piece | None = None
+    ) -> None:
+        """Emit a call that takes some columns of some rows (by default all) of the batch."""
+
+
+class Region(NamedTuple):
+    """Memory that a task writes and other threads read. Its size is at most `most_bytes`."""
+
+    start: Affine
+    n_bytes: Size
+    most_bytes: int
+
+
 @dataclass(eq=False)
 class Buffer:
     """Rows of scratch. `density` is the share of values expected not to be zero.
 
     `storage.place` sets `base`, the address of the first row held, and `here`, that of the
-    current group's first row. `retake(out, out_row, first_column, columns)` is set on input: it
-    emits a call that takes some columns of the whole batch from the user's array again.
+    current group's first row. `retake` is set on input, which jobs take again rather than share.
     """
 
     width: int
     stride: int
     density: float = 1.0
-    retake: Callable[[Affine, int, Affine, Affine], None] | None = None
+    retake: Retake | None = None
     is_shared: bool = False
     base: Affine = field(default_factory=Affine)
     here: Affine = field(default_factory=Affine)
@@ -60,6 +76,7 @@ class Node:
     """Work on one group of rows, of at most `group` rows if that is given.
 
     `overwrites` is an input whose memory may serve for the first output, if nothing needs it later.
+    `regions` are what it writes for other threads, besides buffers.
     """
 
     emit: Callable[[], None]
@@ -67,6 +84,7 @@ class Node:
     writes: Sequence[Buffer]
     group: int | None = None
     overwrites: Buffer | None = None
+    regions: Sequence[Region] = ()
 
 
 @dataclass(frozen=True)
@@ -75,15 +93,17 @@ class Job:
 
     emit: Callable[[], None]
     reads: Sequence[Buffer] = ()
+    writes: Sequence[Buffer] = ()
 
 
 class Graph:
     """`stages` run in order; the jobs of `last` follow them, side by side."""
 
-    def __init__(self, library: Library, split: Split) -> None:
+    def __init__(self, library: Library, split: Split, is_training: bool = False) -> None:
         self.target, self.lanes, self.dtype = library.target, library.lanes, library.dtype
         self.item = library.dtype.itemsize
-        self.batch, self.chunk, self.threads = split
+        self.batch, self.chunk, self.threads, self.has_fixed_chunks = split
+        self.n_chunks, self.is_training = ceil_div(self.batch, self.chunk), is_training
         self.most_group = self.chunk
         self.writer = ProgramWriter(library)
         self.named = self.writer.named
@@ -125,10 +145,20 @@ class Graph:
     def theta(self, position: Size) -> Affine:
         return self.named("theta") + position * self.item
 
+    def rows_region(self, buffer: Buffer, most_rows: int) -> Region:
+        """The running task's rows of a shared buffer."""
+        row = buffer.stride * self.item
+        return Region(buffer.base + TASK.start * row, TASK.size * row, most_rows * row)
+
     @contextmanager
-    def wishing(self, regions: Sequence[tuple[Affine, Size]]) -> Iterator[None]:
-        """Products emitted inside fetch these (address, bytes) for writing, as they go."""
-        for index, (start, n_bytes) in enumerate(regions):
+    def wishing(self, regions: Sequence[Region], is_far: bool = False) -> Iterator[None]:
+        """Products emitted inside fetch these for writing as they go, if others may hold them."""
+        regions = [
+            each
+            for each in regions
+            if each.most_bytes <= MOST_BYTES_WISHED and (is_far or self.threads > 1)
+        ]
+        for index, (start, n_bytes, _) in enumerate(regions):
             self.writer.call(
                 wishes.wish, queue=LOCAL, start=start, n_bytes=n_bytes, is_first=not index
             )

@@ -84,7 +84,7 @@ def training_plan(
     training: bool,
 ) -> Plan:
     """The first of its totals is the loss; the others add up to the squared weights."""
-    graph = Graph(library, split)
+    graph = Graph(library, split, is_training=True)
     tracer, named = Tracer(graph, training, Updater(graph, rule, architecture.size)), graph.named
     total_loss, row_losses = graph.totals(1), graph.shared(8 * split.batch)
 

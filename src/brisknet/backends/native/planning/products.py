@@ -27,10 +27,6 @@ class Matrix(NamedTuple):
 ZERO = Matrix(0, 0)
 
 
-def ones(graph: Graph) -> Matrix:
-    return Matrix(graph.writer.constant(np.ones(1, graph.dtype)), 0, 0)
-
-
 def scratch_for(graph: Graph, depth: int) -> int:
     return product.scratch_bytes(graph.target, depth)
 

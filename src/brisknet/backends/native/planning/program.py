@@ -56,7 +56,7 @@ class Piece(NamedTuple):
         return Piece(*(Affine.variable(variable + offset) for offset in range(3)))
 
 
-LOCAL, STEP, FIRST, BATCH, END = map(Affine.variable, range(Given.TASK))
+LOCAL, STEP, FIRST, BATCH, END, CHUNKS = map(Affine.variable, range(Given.TASK))
 TASK = Piece.at(Given.TASK)
 MOST_NESTED_LOOPS = 3
 FIRST_NAMED_VARIABLE = Given.TASK + 3 * (1 + MOST_NESTED_LOOPS)
@@ -80,11 +80,28 @@ class Program:
     constants: list[np.ndarray]
 
 
+def _deal(jobs: list[list[tuple[float, list[int]]]], n_threads: int) -> list[list[list[int]]]:
+    """Each thread's tasks. A large job is cut in order, so that a thread meets the same weights or
+    rows in every phase; the tasks of small ones go to whoever has least.
+    """
+    shares: list[list[list[int]]] = [[] for _ in range(n_threads)]
+    loads = [0.0] * n_threads
+    for job in sorted(jobs, key=lambda job: (len(job) < n_threads, -sum(cost for cost, _ in job))):
+        total, before = sum(cost for cost, _ in job), 0.0
+        for cost, task in job:
+            in_order = int((before + cost / 2) / total * n_threads)
+            thread = in_order if len(job) >= n_threads else loads.index(min(loads))
+            shares[thread].append(task)
+            loads[thread] += cost
+            before += cost
+    return shares
+
+
 class ProgramWriter:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._table: list[int] = []
-        self._phases: list[list[tuple[float, list[int]]]] = []
+        self._phases: list[list[list[tuple[float, list[int]]]]] = []
         self._variables: dict[str, int] = {}
         self._constants: list[np.ndarray] = []
         self._depth = 0
@@ -109,10 +126,11 @@ class ProgramWriter:
         self, total: int, size: int, cost: float, over_batch: bool = False
     ) -> Iterator[Piece]:
         """Split a range into tasks that each run the calls made inside. `cost` is of them all."""
+        self._phases[-1].append([])
         for number, start in enumerate(range(0, total, size)):
             count = min(size, total - start)
             task = [len(self._table), number, start, count, over_batch]
-            self._phases[-1].append((cost * count / total, task))
+            self._phases[-1][-1].append((cost * count / total, task))
         yield TASK
         self._table.append(0)
 
@@ -143,19 +161,16 @@ class ProgramWriter:
                 words.append(word(argument))
         self._table += (function, len(words), len(patches) // 3, *words, *patches)
 
-    def finish(self, n_threads: int) -> Program:
-        """Give each thread a run of each phase's tasks, of about equal cost."""
+    def finish(self, n_threads: int, chunk: int) -> Program:
         shares, tasks = [], list[list[int]]()
         for phase in self._phases:
-            costs = np.array([cost for cost, _ in phase])
-            middles = (np.cumsum(costs) - costs / 2) / costs.sum()
-            firsts = np.searchsorted(middles, np.arange(n_threads) / n_threads, side="right")
-            shares += [len(tasks) + int(first) for first in (0, *firsts[1:])]
-            tasks += [task for _, task in phase]
+            for share in _deal(phase, n_threads):
+                shares.append(len(tasks))
+                tasks += share
         shares.append(len(tasks))
         tasks_at = Header.SHARES + len(shares)
         table_at = tasks_at + len(Task) * len(tasks)
-        words = [len(self._phases), n_threads, tasks_at, *shares]
+        words = [len(self._phases), n_threads, tasks_at, chunk, *shares]
         for table, *rest in tasks:
             words += [table_at + table, *rest]
         # The interpreter copies arguments a vector at a time, and may read past the last entry.

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import cast
 
-from brisknet.backends.native.planning.graph import Graph, Job, Node
+from brisknet.backends.native.planning.graph import Graph, Job, Node, Region
 from brisknet.backends.native.planning.program import TASK, Affine, Program, Size
 from brisknet.backends.native.planning.storage import Phase, Segment, place
-
-MOST_BYTES_WISHED = 256 * 1024  # any more would leave the cache again before it is written
 
 
 @dataclass(frozen=True)
@@ -22,9 +20,18 @@ class Plan:
     n_totals: int
 
 
+def _needed(graph: Graph) -> list[Node | Job]:
+    """All but the taking of input that jobs take for themselves."""
+    read = {buffer for stage in (*graph.stages, *graph.last) for buffer in stage.reads}
+    return [
+        stage for stage in graph.stages
+        if not any(buffer.retake and buffer not in read for buffer in stage.writes)
+    ]  # fmt: skip
+
+
 def _phases(graph: Graph) -> list[Phase]:
     phases: list[Phase] = []
-    for kind, stages in groupby(graph.stages, key=type):
+    for kind, stages in groupby(_needed(graph), key=type):
         if kind is Job:
             phases.append(cast(list[Job], list(stages)))
             continue
@@ -36,17 +43,14 @@ def _phases(graph: Graph) -> list[Phase]:
     return [*phases, graph.last] if graph.last else phases
 
 
-def _contended(graph: Graph, segments: list[Segment]) -> list[tuple[Affine, Size]]:
+def _contended(graph: Graph, segments: list[Segment]) -> list[Region]:
     """The memory that a task of these segments writes and other threads have read."""
-    written = (buffer for segment in segments for node in segment.nodes for buffer in node.writes)
-    regions = {}
-    for buffer in written:
-        row_bytes = buffer.stride * graph.item
-        if graph.threads > 1 and buffer.is_shared and row_bytes * graph.chunk <= MOST_BYTES_WISHED:
-            regions[buffer.base.constant] = (
-                buffer.base + TASK.start * row_bytes,
-                TASK.size * row_bytes,
-            )
+    regions: dict[int, Region] = {}
+    for node in (node for segment in segments for node in segment.nodes):
+        rows = (
+            graph.rows_region(buffer, graph.chunk) for buffer in node.writes if buffer.is_shared
+        )
+        regions |= {region.start.constant: region for region in (*rows, *node.regions)}
     return list(regions.values())
 
 
@@ -70,5 +74,9 @@ def schedule(graph: Graph) -> Plan:
                         node.emit()
     local_bytes = graph.local_bytes + graph.workspace_bytes
     return Plan(
-        writer.finish(graph.threads), graph.batch, graph.shared_bytes, local_bytes, graph.n_totals
+        writer.finish(graph.threads, graph.chunk),
+        graph.batch,
+        graph.shared_bytes,
+        local_bytes,
+        graph.n_totals,
     )

@@ -6,7 +6,7 @@ from brisknet.backends.contract import Labels, Rows, padded_copy
 from brisknet.backends.native.kernels import gather
 from brisknet.backends.native.planning.dense import SparseInput
 from brisknet.backends.native.planning.graph import POSITION, Buffer, Graph
-from brisknet.backends.native.planning.program import BATCH, END, FIRST, Affine
+from brisknet.backends.native.planning.program import BATCH, END, FIRST, Affine, Piece, Size
 
 INPUT_DENSITY = 0.9  # inputs are often dense, but worth a look
 GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
@@ -34,10 +34,12 @@ def take(graph: Graph, role: str, kind: str, width: int) -> Buffer | SparseInput
     source |= {"order": named("order"), "n_ordered": END, "not_finite": named("not_finite")}
 
     # Threads can share the user's array freely, whereas a shared copy is rewritten at each step.
-    def retake(there: Affine, there_row: int, first_column: Affine, columns: Affine) -> None:
+    def retake(
+        out: Affine, out_row: int, first: Size, columns: Size, rows: Piece | None = None
+    ) -> None:
         graph.writer.call(
-            kernel, out=there, out_row=there_row, first=FIRST, rows=BATCH,
-            first_column=first_column, columns=columns, **source,
+            kernel, out=out, out_row=out_row, first=FIRST + (rows.start if rows else 0),
+            rows=rows.size if rows else BATCH, first_column=first, columns=columns, **source,
         )  # fmt: skip
 
     out.retake = retake

@@ -47,7 +47,7 @@ def _lives(phases: list[Phase]) -> list[_Life]:
             for user in part.nodes if isinstance(part, Segment) else [part]:
                 node += 1
                 now = _Moment(phase, segment, node, part.group if isinstance(part, Segment) else 0)
-                for buffer in (*user.reads, *(user.writes if isinstance(user, Node) else ())):
+                for buffer in (*user.reads, *user.writes):
                     lives.setdefault(buffer, _Life([buffer], now, now)).last = now
                 if isinstance(user, Node) and user.overwrites:
                     overwrites.append((user.overwrites, user.writes[0], now))

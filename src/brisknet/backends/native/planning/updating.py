@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels.update import UPDATE
-from brisknet.backends.native.planning.graph import Graph, ceil_div
+from brisknet.backends.native.planning.graph import Graph, Region, ceil_div
 from brisknet.backends.native.planning.program import BATCH, STEP, Affine, Piece, Size
 from brisknet.formulas.updates import Rule
 
@@ -19,14 +19,14 @@ class Updater:
     def __init__(self, graph: Graph, rule: Rule, theta_size: int) -> None:
         self._graph, self._rule, self.theta_size = graph, rule, theta_size
 
-    def fetching(self, position: Size, count: Size) -> AbstractContextManager[None]:
+    def fetching(self, position: Size, count: Size, most: int) -> AbstractContextManager[None]:
         """Products emitted inside fetch this stretch of theta, and of the moments if they are far."""
         graph, item = self._graph, self._graph.item
         is_far = self.theta_size * item * (1 + self._rule.n_moments) > CACHED_BYTES * graph.threads
-        starts = [graph.theta(position)] if is_far or graph.threads > 1 else []
+        starts = [graph.theta(position)]
         for moment in range(self._rule.n_moments if is_far else 0):
             starts.append(graph.named("moments") + (position + moment * self.theta_size) * item)
-        return graph.wishing([(start, count * item) for start in starts])
+        return graph.wishing([Region(start, count * item, most * item) for start in starts], is_far)
 
     @contextmanager
     def tasks(
