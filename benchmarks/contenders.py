@@ -1,9 +1,9 @@
 """Each library at its best, with Adam. A contender gives `train(epochs)`, which gives `predict`."""
 
+import itertools
 import warnings
 
 import numpy as np
-
 from workloads import RATE
 
 
@@ -20,9 +20,17 @@ def _mlp(estimator, workload, X, y):
 
 
 def brisknet(workload, X, y):
-    from brisknet import MLPClassifier
+    from brisknet import MLPClassifier, NetClassifier
 
-    return _mlp(MLPClassifier, workload, X, y)
+    if workload.is_mlp:
+        return _mlp(MLPClassifier, workload, X, y)
+    model = NetClassifier(
+        workload.layers, batch_size=workload.batch, learning_rate="constant",
+        learning_rate_init=RATE, random_state=0,
+    )  # fmt: skip
+    return lambda epochs, rows=None: (
+        model.set_params(max_iter=epochs).fit(X[:rows], y[:rows]).predict
+    )
 
 
 def sklearn(workload, X, y):
@@ -32,29 +40,32 @@ def sklearn(workload, X, y):
 
 
 def pytorch(workload, X, y):
-    """Tensors in memory, no DataLoader, and fused Adam."""
+    """Tensors in memory, no DataLoader, channels last, and fused Adam."""
     import torch
-
     import torch_network
 
     torch.set_flush_denormal(True)
     inputs, labels = torch.from_numpy(X), torch.from_numpy(y)
+    layout = {3: torch.channels_last, 4: torch.channels_last_3d}.get(len(workload.shape))
 
     def train(epochs, rows=None):
         torch.manual_seed(0)
         network = torch_network.build(workload.layers, workload.shape, workload.classes)
         for module in network.modules():
-            if isinstance(module, torch.nn.Linear):
+            if isinstance(module, torch.nn.Linear) and workload.is_mlp:
                 torch.nn.init.xavier_uniform_(module.weight)
+            elif getattr(module, "weight", labels).ndim > 1:
+                torch.nn.init.kaiming_uniform_(module.weight)
+        network = network.to(memory_format=layout) if layout else network
         optimiser = torch.optim.Adam(network.parameters(), RATE, fused=True)
         for _ in range(epochs):
             for batch in torch.randperm(rows or len(X)).split(workload.batch):
                 optimiser.zero_grad()
-                logits = network(inputs.index_select(0, batch))
+                logits = network(inputs.index_select(0, batch).movedim(-1, 1))
                 torch.nn.functional.cross_entropy(logits, labels[batch]).backward()
                 optimiser.step()
         network.eval().requires_grad_(False)
-        return lambda X: network(torch.from_numpy(X)).argmax(1).numpy()
+        return lambda X: network(torch.from_numpy(X).movedim(-1, 1)).argmax(1).numpy()
 
     return train
 
@@ -89,7 +100,7 @@ def jax(workload, X, y):
 
     def train(epochs, rows=None):
         random, parameters = np.random.default_rng(0), []
-        for shape in zip(sizes, sizes[1:], strict=False):
+        for shape in itertools.pairwise(sizes):
             weights = (random.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape))).astype(X.dtype)
             parameters.append(jax.device_put((weights, np.zeros(shape[1], X.dtype))))
         carried = (parameters, optimiser.init(parameters))

@@ -13,10 +13,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
-
 import contenders
 import memory
+import numpy as np
 import workloads
 
 LEARNING_MARGIN = 0.03  # of accuracy, between seeds and initialisations
@@ -106,7 +105,7 @@ def report(suite, peers, doubles, fashion, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["mlp"])
+    parser.add_argument("suite", choices=["mlp", "cnn"])
     parser.add_argument("--fashion", help="the folder of Fashion-MNIST's IDX files")
     parser.add_argument("--random", type=int, metavar="N", help="N random shapes instead")
     parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
@@ -115,10 +114,14 @@ def main():
     # These would hold OpenBLAS to an old kernel.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    suite = (
-        workloads.random_mlps(options.random, options.seed) if options.random else workloads.MLPS
-    )
-    if not report(suite, ("jax", "pytorch", "sklearn"), True, options.fashion, options.rounds):
+    is_mlp = options.suite == "mlp"
+    suite = workloads.MLPS if is_mlp else workloads.CNNS
+    if options.random:
+        draw = workloads.random_mlps if is_mlp else workloads.random_cnns
+        suite = draw(options.random, options.seed)
+    # On a CPU, JAX's convolutions take up to five times as long as PyTorch's.
+    peers = ("jax", "pytorch", "sklearn") if is_mlp else ("pytorch",)
+    if not report(suite, peers, is_mlp, options.fashion, options.rounds):
         sys.exit("The contenders did not all learn as much, so their times cannot be compared.")
 
 

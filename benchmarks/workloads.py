@@ -6,7 +6,16 @@ import numpy as np
 from sklearn.datasets import make_classification
 
 from brisknet import datasets
-from brisknet.layers import Dense
+from brisknet.layers import (
+    Activation,
+    BatchNorm,
+    Conv1D,
+    Conv2D,
+    Conv3D,
+    Dense,
+    GlobalAvgPool,
+    MaxPool,
+)
 
 RATE = 0.001
 
@@ -44,11 +53,28 @@ class Workload:
                 for each in (X[: self.rows], X_test)
             )
             return X, y[: self.rows], X_test, y_test
-        X, y = self._synthetic(self.rows + 4000)
+        X, y = self._synthetic(self.rows + (4000 if self.is_mlp else 1000))
         X = X.astype(dtype)
         return X[: self.rows], y[: self.rows], X[self.rows :], y[self.rows :]
 
+    @property
+    def is_mlp(self):
+        return len(self.shape) == 1
+
+    def _patterns(self, n_rows):
+        """Each class is a coarse pattern under noise."""
+        random, grid = np.random.default_rng(0), self.shape[:-1]
+        patterns = random.normal(size=(self.classes, *(-(-n // 4) for n in grid), self.shape[-1]))
+        patterns += random.normal(size=(self.classes, *(1 for _ in grid), self.shape[-1]))
+        for axis, length in enumerate(grid, start=1):
+            patterns = patterns.repeat(4, axis).take(range(length), axis)
+        y = random.integers(self.classes, size=n_rows)
+        noise = random.standard_normal((n_rows, *self.shape), np.float32)
+        return (patterns.astype(np.float32)[y] + noise) / 2, y
+
     def _synthetic(self, n_rows):
+        if not self.is_mlp:
+            return self._patterns(n_rows)
         (width,) = self.shape
         X, y = make_classification(
             n_rows, width, n_informative=min(width, 12), n_redundant=0, n_classes=self.classes,
@@ -87,3 +113,54 @@ def random_mlps(count, seed):
         work = sum(np.multiply(sizes[:-1], sizes[1:])) + 3000
         rows = int(np.clip(2e9 / work, 4000, 40_000))
         yield mlp("synthetic", sizes, batch, rows // batch, 8, "table")
+
+
+def normalised(convolution, filters, size):
+    linear = convolution(filters, size, padding="same", activation="identity")
+    return (linear, BatchNorm(), Activation("relu"))
+
+
+def cnn(name, source, shape, layers, batch, batches, epochs):
+    return Workload(name, source, shape, tuple(layers), 10, batch, batch * batches, epochs)
+
+
+def vgg_stage(filters):
+    return (*normalised(Conv2D, filters, 3), *normalised(Conv2D, filters, 3), MaxPool(2))
+
+
+LENET = [Conv2D(6, 5), MaxPool(2), Conv2D(16, 5), MaxPool(2), Dense(120), Dense(84)]
+STRIDED = [Conv2D(4, 5, 1, "same"), Conv2D(8, 5, 2, "same"), Conv2D(12, 4, 2, "same"), Dense(200)]
+TWO_BLOCK = [Conv2D(32, 3), MaxPool(2), Conv2D(64, 3), MaxPool(2)]
+VGG = [*vgg_stage(32), *vgg_stage(64), *vgg_stage(128), Dense(128)]
+SIGNAL = [Conv1D(32, 7), MaxPool(2), Conv1D(64, 5), MaxPool(2), Conv1D(64, 3), GlobalAvgPool()]
+
+CNNS = [
+    cnn("LeNet", "fashion", (28, 28, 1), LENET, 128, 468, 2),
+    cnn("strided", "fashion", (28, 28, 1), STRIDED, 100, 600, 2),
+    cnn("two-block", "fashion", (28, 28, 1), TWO_BLOCK, 128, 468, 1),
+    cnn("VGG with batch normalisation", "synthetic", (32, 32, 3), VGG, 128, 40, 2),
+    cnn("1-D", "synthetic", (256, 6), SIGNAL, 64, 100, 4),
+]
+
+
+def random_cnns(count, seed):
+    random = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[random.integers(len(options))]
+
+    for _ in range(count):
+        rank = pick(1, 2, 2, 2, 3)
+        convolution = {1: Conv1D, 2: Conv2D, 3: Conv3D}[rank]
+        length = int(random.integers(*{1: (100, 1000), 2: (20, 70), 3: (12, 25)}[rank]))
+        filters, uses_norm, layers, words = pick(4, 6, 8, 12, 16, 24, 32), pick(0, 1), [], []
+        for _ in range(pick(2, 3)):
+            size, stride = pick(*{1: (3, 5, 7, 9), 2: (3, 3, 5), 3: (3,)}[rank]), pick(1, 1, 2)
+            linear = convolution(filters, size, stride, "same", activation="identity")
+            layers += [linear, *[BatchNorm()] * uses_norm, Activation("relu")]
+            layers += [MaxPool(2)] * (stride == 1)
+            words.append(f"{filters}@{size}" + "/2" * (stride == 2))
+            filters *= 2
+        shape = (*[length] * rank, pick(1, 3))
+        name = f"{'x'.join(map(str, shape))} {' '.join(words)}" + " BN" * uses_norm
+        yield cnn(name, "synthetic", shape, [*layers, Dense(64)], pick(32, 50, 64, 128), 40, 3)

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from brisknet import MLPClassifier, MLPRegressor
+from brisknet import MLPClassifier, MLPRegressor, NetClassifier, NetRegressor
 
 REACH_INTO_PRIVATE_ATTRIBUTES = (
     "test_fit",
@@ -41,6 +42,9 @@ def test_their_mlp_tests_pass(tmp_path: Path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([MLPClassifier(), MLPRegressor()])
+@parametrize_with_checks([MLPClassifier(), MLPRegressor(), NetClassifier(), NetRegressor()])
 def test_estimator_checks(estimator, check):
+    if "sample_weight_equivalence" in check.func.__name__:
+        # These compare predictions to seven digits, which float32 does not have.
+        estimator = clone(estimator).set_params(precision="float64")
     check(estimator)

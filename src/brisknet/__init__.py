@@ -8,14 +8,27 @@ if TYPE_CHECKING:
     from brisknet.estimators.convert import from_sklearn
     from brisknet.estimators.loading import load
     from brisknet.estimators.mlp import MLPClassifier, MLPRegressor
+    from brisknet.estimators.net import NetClassifier, NetRegressor
     from brisknet.network import Network
 
-__all__ = ["MLPClassifier", "MLPRegressor", "Network", "datasets", "from_sklearn", "layers", "load"]
+__all__ = [
+    "MLPClassifier",
+    "MLPRegressor",
+    "NetClassifier",
+    "NetRegressor",
+    "Network",
+    "datasets",
+    "from_sklearn",
+    "layers",
+    "load",
+]
 
 # Names are imported on first use, since scikit-learn alone takes most of a second.
 _HOMES = {
     "MLPClassifier": "estimators.mlp",
     "MLPRegressor": "estimators.mlp",
+    "NetClassifier": "estimators.net",
+    "NetRegressor": "estimators.net",
     "Network": "network",
     "from_sklearn": "estimators.convert",
     "load": "estimators.loading",

@@ -6,28 +6,65 @@ from collections.abc import Callable
 
 from brisknet.checks import COUNT
 from brisknet.layers import Dense, Layer
-from brisknet.layers.base import Layout, activate, run_stack
-from brisknet.layers.operations import Operations, Shape, Tensor
+from brisknet.layers.base import (
+    Layout,
+    activate,
+    bind_stack,
+    first_grid_rank,
+    flattened,
+    run_stack,
+    streamlined,
+)
+from brisknet.layers.operations import Operations, Tensor
+from brisknet.layers.window import Shape, ShapeError, format_shape
+
+MOST_COLOUR_CHANNELS = 4
+
+
+def with_channel_axis(layers: tuple[Layer, ...], shape: Shape) -> Shape:
+    """The input's shape with its one channel, if the layers expect a grid and it has no channels."""
+    rank = first_grid_rank(layers)
+    if rank is None:
+        return shape
+    return (*shape, 1) if len(shape) == (rank or min(len(shape), 2)) else shape
+
+
+def channels_look_misplaced(shape: Shape) -> bool:
+    """Whether the first axis of a grid with channels looks more like channels than the last."""
+    return len(shape) > 1 and shape[0] < shape[-1] and shape[-1] > MOST_COLOUR_CHANNELS
 
 
 class Architecture:
     """Immutable, and shared through `architecture_of`, so that back ends can keep plans for it."""
 
     def __init__(self, layers: tuple[Layer, ...], input_shape: Shape, n_outputs: int) -> None:
-        if not all(map(COUNT.accepts, (*input_shape, n_outputs))):
+        if not (input_shape and all(map(COUNT.accepts, (*input_shape, n_outputs)))):
             raise ValueError(
                 f"A network cannot go from shape {input_shape} to {n_outputs} outputs."
             )
         self.layers, self.input_shape, self.n_outputs = layers, input_shape, n_outputs
         self.n_inputs = math.prod(input_shape)
-        layout, shape = Layout(), input_shape
-        self.stack = []
-        for layer in (*layers, Dense(n_outputs, "identity")):
-            self.stack.append(layer.bind(shape, layout))
-            shape = self.stack[-1].shape
+        self.first_shape, layout = with_channel_axis(layers, input_shape), Layout()
+        try:
+            self.stack = bind_stack(
+                (*layers, Dense(n_outputs, "identity")), self.first_shape, layout
+            )
+        except ShapeError as error:
+            hint = ""
+            if first_grid_rank(layers) is not None and channels_look_misplaced(self.first_shape):
+                hint = (
+                    f" The input is {format_shape(input_shape)}, and channels come last. If yours "
+                    "come first, move that axis or give the estimator channels_first=True."
+                )
+            raise ValueError(f"{str(error).replace('layer', 'Layer', 1)}.{hint}") from None
+        self._streamlined = streamlined(self.stack)
         self.parameters, self.size = layout.parameters, layout.size
-        self.multiply_adds = sum(bound.multiply_adds for bound in self.stack)
+        self.n_running, self.sums_over_batch = layout.n_running, layout.sums_over_batch
         self.draws_noise = layout.n_streams > 0
+        everything = list(flattened(self.stack))
+        self.multiply_adds = sum(bound.multiply_adds for bound in everything)
+        self.widest = max(self.n_inputs, *(math.prod(bound.shape) for bound in everything))
+        self.has_grids = any(len(bound.shape) > 1 for bound in everything)
 
     def read(self, ops: Operations, x: Tensor, readout: str) -> list[Tensor]:
         """The forward pass.
@@ -36,11 +73,12 @@ class Architecture:
         (of each layer), or the function to apply to the outputs: "softmax" or an activation.
         """
         if readout == "features":
-            return [run_stack(ops, self.stack[:-1], x)[0]]
-        seen: list[tuple[Tensor, Tensor]] = []
-        outputs, _ = run_stack(ops, self.stack, x, lambda z, q: seen.append((z, q)))
+            return [run_stack(ops, self._streamlined[:-1], x)[0]]
         if readout in ("pre_activations", "activations"):
+            seen: list[tuple[Tensor, Tensor]] = []
+            run_stack(ops, self.stack, x, lambda z, q: seen.append((z, q)))
             return [z if readout == "pre_activations" else q for z, q in seen]
+        outputs, _ = run_stack(ops, self._streamlined, x)
         if readout == "softmax":
             outputs, readout = ops.log_softmax(outputs), "exp"
         return [activate(ops, readout, outputs)[0]]
@@ -48,7 +86,7 @@ class Architecture:
     def backpropagate(
         self, ops: Operations, x: Tensor, loss_gradient: Callable[[Tensor], Tensor]
     ) -> None:
-        outputs, backward = run_stack(ops, self.stack, x)
+        outputs, backward = run_stack(ops, self._streamlined, x)
         backward(loss_gradient(outputs))
 
 

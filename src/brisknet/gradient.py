@@ -6,6 +6,8 @@ from brisknet.backends.contract import Backend, Course, Examples, Model, Objecti
 from brisknet.formulas.updates import ACCUMULATE
 
 BATCH_ROWS = 512
+BATCH_VALUES = 2**23
+SETTLED_STEP = 1000  # late enough that running statistics move at their usual pace
 
 
 class FullGradient:
@@ -21,7 +23,11 @@ class FullGradient:
         seed: int = 0,
     ) -> None:
         n_rows = examples.inputs.n_rows
-        self._batch = n_rows if training else min(n_rows, BATCH_ROWS)
+        self._batch = (
+            n_rows
+            if training
+            else min(n_rows, BATCH_ROWS, -(-BATCH_VALUES // model.architecture.widest))
+        )
         self._sum = np.zeros((1, model.theta.size), model.theta.dtype)
         update = Update(ACCUMULATE, self._sum)
         self._stepper = backend.stepper(
@@ -36,5 +42,5 @@ class FullGradient:
         loss, stretch = 0.0, self._stepper.steps_per_run
         for step in range(0, len(self._shares), stretch):
             rows = self._rows[step * self._batch : (step + stretch) * self._batch]
-            loss += self._stepper.run(rows, self._shares[step : step + stretch], step).loss
+            loss += self._stepper.run(rows, self._shares[step : step + stretch], SETTLED_STEP).loss
         return loss / len(self._rows), self._sum[0].copy()

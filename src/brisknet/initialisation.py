@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from brisknet.backends.contract import Model
+from brisknet.layers import BatchNorm
+from brisknet.layers.base import flattened
 
 DRAW_BLOCK = 2**14
 RECTIFIERS = ("relu", "leaky_relu", "gelu", "silu")
@@ -28,19 +30,25 @@ def initialise_like_sklearn(model: Model, activation: str, random: np.random.Ran
 
 def initialise(model: Model, random: np.random.RandomState) -> None:
     """He's bound before a rectifier and Glorot's elsewhere. ReLU units start active."""
-    stack = model.architecture.stack
+    stack, running = list(flattened(model.architecture.stack)), model.running
     for position, bound in enumerate(stack):
         parameters = bound.parameters
         if parameters is None:
             continue
         activation = bound.activation
         for later in stack[position + 1 :]:
-            if activation != "identity" or later.multiply_adds:
+            if activation != "identity" or later.multiply_adds or later.inner:
                 break
             activation = later.activation
-        fans = parameters.fan_in + (0 if activation in RECTIFIERS else parameters.outputs)
-        _fill_uniform(model.theta[parameters.weights], math.sqrt(6 / fans), random)
         model.theta[parameters.biases] = RELU_BIAS if activation == "relu" else 0.0
+        if isinstance(bound.layer, BatchNorm):
+            channels = parameters.outputs
+            model.theta[parameters.weights] = running[channels : 2 * channels] = 1
+            running = running[2 * channels :]
+            continue
+        fan_out = math.prod(parameters.shape[:-2]) * parameters.outputs
+        fans = parameters.fan_in + (0 if activation in RECTIFIERS else fan_out)
+        _fill_uniform(model.theta[parameters.weights], math.sqrt(6 / fans), random)
 
 
 def draw_seed(random: np.random.RandomState) -> int:

@@ -14,21 +14,23 @@ from brisknet.architecture import architecture_of
 from brisknet.backends import select_backend
 from brisknet.backends.contract import (
     STORED_DTYPES,
+    Arrangement,
     Backend,
     Examples,
     Labels,
     Model,
     Objective,
     Rows,
+    Scaling,
 )
-from brisknet.checks import COUNT, Allowed, one_of, sequence_of
+from brisknet.checks import COUNT, one_of, sequence_of
 from brisknet.gradient import FullGradient
 from brisknet.initialisation import draw_seed, initialise
 from brisknet.layers import Dense, Layer
-from brisknet.layers.operations import Shape
+from brisknet.layers.base import LAYERS
+from brisknet.layers.window import Shape
 from brisknet.summary import Text, summarise
 
-LAYERS = sequence_of(Allowed("one of brisknet.layers", lambda each: isinstance(each, Layer)))
 PRECISIONS = one_of("float64", "float32")
 # By loss and output activation. The formulas halve the squared error, and a Network does not.
 OBJECTIVES = {
@@ -105,6 +107,8 @@ class Network:
             output_activation = "logistic" if output_activation or is_binary else None
         self._model, self.loss, self.output_activation = model, loss, output_activation
         self.backend, self.n_threads, self._seed = "auto", None, 0
+        # An estimator's scaling of the input, where the first layer's weights cannot carry it.
+        self._scaling: Scaling | None = None
 
     @classmethod
     def _around(cls, model: Model, loss: str, output_activation: str | None) -> Self:
@@ -138,7 +142,9 @@ class Network:
 
     @property
     def weights(self) -> list[np.ndarray]:
-        """Views of theta, for each layer that has them: (inputs, outputs) for a dense layer."""
+        """Views of theta, for each layer that has them: (inputs, outputs) for a dense layer,
+        (*kernel, channels, filters) for a convolution, and (channels,) for batch normalisation.
+        """
         parameters = self._model.architecture.parameters
         return Views(self.theta[each.weights].reshape(each.shape) for each in parameters)
 
@@ -165,7 +171,7 @@ class Network:
         """The cost and its gradient, laid out like theta.
 
         For the log loss, `y` is class numbers or one-hot rows. `training` turns on dropout, with
-        new masks at each call.
+        new masks at each call, and batch statistics, which then update the running averages.
         """
         if training:
             self._seed = (self._seed + 1) % 2**32
@@ -214,13 +220,14 @@ class Network:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"model": self._model, "seed": self._seed} | {
+        return {"model": self._model, "seed": self._seed, "scaling": self._scaling} | {
             name: getattr(self, name)
             for name in ("loss", "output_activation", "backend", "n_threads")
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._adopt(state["model"], state["loss"], state["output_activation"])
+        self._scaling = state["scaling"]
         self.backend, self.n_threads, self._seed = (
             state["backend"],
             state["n_threads"],
@@ -230,26 +237,35 @@ class Network:
     def _backend(self, model: Model) -> Backend:
         return select_backend(self.backend, model.theta.dtype, self.n_threads)
 
-    def _read(self, X: Any, readout: str) -> list[np.ndarray]:
-        """`X` is a checked matrix of flat rows."""
-        stack = self._model.architecture.stack
-        is_passed_on = readout == "features" and len(stack) == 1
-        if sparse.issparse(X) and (is_passed_on or not isinstance(stack[0].layer, Dense)):
+    def _rows(self, X: Any, arrangement: Arrangement | None = None) -> Rows:
+        """`X` is a checked matrix of flat rows. Only a dense layer can take them sparse."""
+        if sparse.issparse(X) and not isinstance(self._model.architecture.stack[0].layer, Dense):
             X = X.toarray()
-        return self._backend(self._model).read(self._model, Rows(X), readout)
+        channels_first = bool(arrangement and arrangement.channels_first)
+        return Rows(
+            X, self._scaling and self._scaling.over(X.shape[1], channels_first), arrangement
+        )
 
-    def _checked(self, X: ArrayLike) -> Any:
-        keeps_sparse = isinstance(self._model.architecture.stack[0].layer, Dense)
+    def _read(self, rows: Rows, readout: str) -> list[np.ndarray]:
+        if rows.is_sparse and readout == "features" and not self.layers:
+            rows = Rows(rows.values.toarray())
+        return self._backend(self._model).read(self._model, rows, readout)
+
+    def _checked(self, X: ArrayLike) -> Rows:
         array = check_array(
-            X, accept_sparse=keeps_sparse and ("csr", "csc"), dtype=STORED_DTYPES, allow_nd=True,
-            input_name="X",
-        )  # fmt: skip
+            X, accept_sparse=("csr", "csc"), dtype=STORED_DTYPES, allow_nd=True, input_name="X"
+        )
         flat = (math.prod(self.input_shape),)
-        if array.shape[1:] not in (self.input_shape, flat):
+        if array.shape[1:] not in (
+            self.input_shape,
+            flat,
+            (*self.input_shape, 1),
+            self._model.architecture.first_shape,
+        ):
             raise ValueError(
                 f"X has rows of shape {array.shape[1:]}, but the network takes {self.input_shape}."
             )
-        return array if array.ndim == 2 else array.reshape(-1, *flat)
+        return self._rows(array if array.ndim == 2 else array.reshape(-1, *flat))
 
     def _targets(self, y: ArrayLike) -> Rows | Labels:
         values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
@@ -268,7 +284,7 @@ class Network:
         return Rows(columns)
 
     def _gradient(self, model: Model, X: ArrayLike, y: ArrayLike, training: bool) -> FullGradient:
-        examples = Examples(Rows(self._checked(X)), self._targets(y))
+        examples = Examples(self._checked(X), self._targets(y))
         objective = OBJECTIVES[self.loss, self.output_activation]
         return FullGradient(self._backend(model), model, examples, objective, training, self._seed)
 

@@ -1,9 +1,10 @@
 """A network as a table of layers, shapes and parameter counts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from brisknet.architecture import Architecture
-from brisknet.layers.operations import Shape
+from brisknet.layers.base import Bound
+from brisknet.layers.window import format_shape
 
 
 class Text(str):
@@ -27,17 +28,22 @@ def format_table(rows: Sequence[Sequence[object]], n_left: int = 1) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def format_shape(shape: Shape) -> str:
-    return " x ".join(map(str, shape))
+def _layer_rows(stack: Sequence[Bound], indent: str) -> Iterator[tuple[str, str, str]]:
+    for bound in stack:
+        name = type(bound.layer).__name__ if bound.inner else repr(bound.layer)
+        yield (
+            indent + name,
+            format_shape(bound.shape),
+            f"{bound.parameters.size if bound.parameters else 0:,}",
+        )
+        yield from _layer_rows(bound.inner, indent + "  ")
 
 
 def summarise(architecture: Architecture) -> Text:
     rows = [
         ("Layer", "Output", "Parameters"),
-        ("Input", format_shape(architecture.input_shape), ""),
+        ("Input", format_shape(architecture.first_shape), ""),
+        *_layer_rows(architecture.stack, ""),
+        ("Total", "", f"{architecture.size:,}"),
     ]
-    for bound in architecture.stack:
-        count = bound.parameters.size if bound.parameters else 0
-        rows.append((repr(bound.layer), format_shape(bound.shape), f"{count:,}"))
-    rows.append(("Total", "", f"{architecture.size:,}"))
     return Text(format_table(rows))

@@ -1,5 +1,6 @@
 """What a back end is given and what it offers. The records check their arrays as they are made."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from brisknet.architecture import Architecture, architecture_of
+from brisknet.formulas import augmentation
 from brisknet.formulas.updates import Rule
 
 CACHE_LINE = 64
@@ -29,35 +31,46 @@ def padded_copy(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 class Model:
-    """An architecture and its parameters. `theta` can be edited but never replaced."""
+    """An architecture and its numbers, which can be edited but never replaced.
+
+    `state` is `theta`, then the `running` means and variances of batch normalisation.
+    """
 
     def __init__(self, architecture: Architecture, dtype: np.dtype) -> None:
         self.architecture = architecture
-        self._theta = padded_zeros(architecture.size, dtype)
+        self._state = padded_zeros(architecture.size + architecture.n_running, dtype)
+        self._theta = self._state[: architecture.size]
+
+    @property
+    def state(self) -> np.ndarray:
+        return self._state
 
     @property
     def theta(self) -> np.ndarray:
         return self._theta
 
+    @property
+    def running(self) -> np.ndarray:
+        return self._state[self.architecture.size :]
+
     def copy(self, dtype: np.dtype | None = None) -> "Model":
         twin = Model(self.architecture, self.theta.dtype if dtype is None else dtype)
-        twin.theta[:] = self.theta
+        twin.state[:] = self.state
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
         described = {name: getattr(self.architecture, name) for name in _DESCRIPTION}
-        return {**described, "theta": self.theta}
+        return {**described, "theta": self.theta, "running": self.running}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        architecture, theta = (
-            architecture_of(*(state[name] for name in _DESCRIPTION)),
-            state["theta"],
-        )
-        if theta.shape != (architecture.size,) or theta.dtype not in STORED_DTYPES[:2]:
+        architecture = architecture_of(*(state[name] for name in _DESCRIPTION))
+        theta, running = state["theta"], state["running"]
+        expected = ((architecture.size,), (architecture.n_running,))
+        if (theta.shape, running.shape) != expected or theta.dtype not in STORED_DTYPES[:2]:
             raise ValueError(f"{architecture.size} parameters were expected; got {theta.shape}.")
         # A loaded array has no padding, and may be a read-only map.
         Model.__init__(self, architecture, theta.dtype)
-        self.theta[:] = theta
+        self.theta[:], self.running[:] = theta, running
 
 
 class Scaling(NamedTuple):
@@ -66,18 +79,42 @@ class Scaling(NamedTuple):
     shift: np.ndarray
     factor: np.ndarray
 
+    def over(self, width: int, channels_first: bool) -> "Scaling":
+        """A scaling by channel, for each column of flattened grids."""
+        spread = np.repeat if channels_first else np.tile
+        return Scaling(*(spread(each, width // len(each)) for each in self))
+
+
+class Arrangement(NamedTuple):
+    """How rows that are grids get rearranged as they are taken: channels last, shifted, flipped."""
+
+    grid: tuple[int, ...]
+    channels_first: bool = False
+    shifts: bool = False
+    flips: bool = False
+
+    @property
+    def reaches(self) -> tuple[int, ...]:
+        return tuple(augmentation.reach(length) * self.shifts for length in self.grid)
+
 
 class Rows:
     """A dense or CSR matrix, left where it lies. Each batch is scaled and cast as it is taken."""
 
-    def __init__(self, values: Any, scaling: Scaling | None = None) -> None:
+    def __init__(
+        self, values: Any, scaling: Scaling | None = None, arrangement: Arrangement | None = None
+    ) -> None:
         self.is_sparse = sparse.issparse(values)
         if self.is_sparse:
             values = _checked_csr(values)
         if values.dtype not in STORED_DTYPES:
             values = values.astype(np.uint8 if values.dtype == bool else np.float64)
-        self.values, self.scaling = values, scaling
+        self.values: Any = values
         self.n_rows, self.width = values.shape
+        self.scaling = scaling
+        self.arrangement = arrangement if arrangement and any(arrangement[1:]) else None
+        if arrangement and (self.is_sparse or self.width % math.prod(arrangement.grid)):
+            raise ValueError(f"These rows are not dense grids of shape {arrangement.grid}.")
         if scaling and not scaling.shift.shape == scaling.factor.shape == (self.width,):
             raise ValueError(f"The scaling is not for {self.width} columns.")
         if scaling and self.is_sparse and scaling.shift.any():
@@ -134,6 +171,12 @@ class Objective:
     loss: str
     setting: float | np.ndarray = np.inf
     gain: float | np.ndarray = 1.0
+    smoothing: float = 0.0
+
+    def blend(self, n_outputs: int) -> tuple[float, float]:
+        """Label smoothing makes targets y * kept + spread."""
+        n_classes = n_outputs if self.loss == "softmax_log_loss" else 2
+        return 1.0 - self.smoothing, self.smoothing / n_classes
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def _convert(theirs: Any) -> MLPClassifier | MLPRegressor:
     for loss in getattr(theirs, "loss_curve_", [theirs.loss_]):
         state.record(loss=float(loss))
     state.validation_scores = list(getattr(theirs, "validation_scores_", None) or [])
-    ours._adopt(state, dtype)
+    ours._adopt(state, features_are_float32=True)
     ours.history_, ours.loss_curve_ = state.history, state.history["loss"]
     ours.coefs_, ours.intercepts_ = theirs.coefs_, theirs.intercepts_
     ours._pull_weights()

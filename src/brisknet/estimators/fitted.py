@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from brisknet.backends.contract import STORED_DTYPES, Rows
 from brisknet.checks import Allowed
 from brisknet.network import Network
 from brisknet.summary import Text
@@ -23,7 +24,18 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
 
     def _flat_rows(self, X: Any, reset: bool = False) -> Any:
         """A checked matrix. Finiteness is left to the first pass that reads its values."""
-        raise NotImplementedError
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in STORED_DTYPES
+        has_nothing_to_check = is_plain and not reset and "feature_names_in_" not in vars(self)
+        if has_nothing_to_check and X.shape[1] == self.n_features_in_:
+            return X
+        return validate_data(
+            self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=STORED_DTYPES,
+            ensure_all_finite=False,
+        )  # fmt: skip
+
+    def _rows(self, X: Any) -> Rows:
+        """Flat rows as the network should take them."""
+        return self._network._rows(X)
 
     def _check_parameters(self) -> None:
         for name, allowed in self._ALLOWED.items():
@@ -36,7 +48,8 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _current_network(self) -> Network:
@@ -51,7 +64,10 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         return self._current_network()
 
     def _read(self, X: Any, readout: str) -> np.ndarray:
-        return self._current_network()._read(self._flat_rows(X), readout)[0]
+        """As in scikit-learn, float64 input gives float64 output, whatever the weights are."""
+        network, rows = self._current_network(), self._rows(self._flat_rows(X))
+        found = network._read(rows, readout)[0]
+        return found.astype(np.promote_types(found.dtype, rows.values.dtype), copy=False)
 
     def transform(self, X: Any) -> np.ndarray:
         """The learned features: the last hidden layer's output, one row per row of X."""

@@ -4,10 +4,13 @@ import os
 from typing import Any
 
 from brisknet.estimators.mlp import MLPClassifier, MLPRegressor
+from brisknet.estimators.net import NetClassifier, NetRegressor
 from brisknet.estimators.saving import RECORDS, is_saved
 from brisknet.io.model_file import read_model_file
 
-ESTIMATORS = {kind.__name__: kind for kind in (MLPClassifier, MLPRegressor)}
+ESTIMATORS = {
+    kind.__name__: kind for kind in (MLPClassifier, MLPRegressor, NetClassifier, NetRegressor)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -51,6 +51,7 @@ RUNNING = {
     "backend": BACKENDS,
 }
 TRAINING = {
+    "solver": one_of("adam", "sgd", "lbfgs"),
     "alpha": NOT_NEGATIVE,
     "batch_size": one_of("auto") | COUNT,
     "learning_rate_init": POSITIVE,

@@ -6,6 +6,7 @@ from typing import Any
 
 from brisknet import layers
 from brisknet.backends.contract import Model, Scaling
+from brisknet.estimators.grids import Axes
 from brisknet.estimators.labels import LabelCoding
 from brisknet.io.model_file import write_model_file
 from brisknet.network import Network
@@ -14,6 +15,7 @@ from brisknet.training.state import Plateau, TrainingState
 
 # The only classes that loading will make. Their names and fields are part of the file format.
 RECORDS: tuple[type, ...] = (
+    Axes,
     LabelCoding,
     Model,
     Network,

@@ -111,7 +111,6 @@ class Classifier(ClassifierMixin, Trainable):
         return None if self._labels.is_multilabel else self._labels.numbers(y)
 
     def _output(self) -> tuple[str, str | None]:
-        """The network's loss and output activation."""
         return "log_loss", None if self._labels.is_softmax else "logistic"
 
     def _target_scaling(self, data: Data, always: bool) -> Scaling | None:

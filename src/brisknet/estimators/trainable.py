@@ -13,10 +13,13 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
+from brisknet.architecture import Architecture
 from brisknet.backends import select_backend
 from brisknet.backends.contract import Examples, Labels, Model, Objective, Rows
 from brisknet.estimators import inputs
 from brisknet.estimators.fitted import FittedNetwork
+from brisknet.estimators.parameters import update_rule
+from brisknet.network import Network
 from brisknet.training.lbfgs import train_by_lbfgs
 from brisknet.training.progress import progress_for
 from brisknet.training.recipe import Recipe
@@ -26,6 +29,8 @@ from brisknet.training.statistics import Survey
 from brisknet.training.stochastic import train_by_epochs
 from brisknet.training.trainer import DivergenceError, Fit
 from brisknet.training.validation import Validation
+
+LEAST_ROWS_TO_RESCALE_A_STREAM = 16
 
 
 @dataclass(frozen=True)
@@ -57,19 +62,35 @@ class Data:
         return Data(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Trainable(FittedNetwork):
     """One network, trained by `fit` or `partial_fit`. Tasks and model families fill in the hooks."""
 
     _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network", "_training", "_labels")
     # Routed groups should reach the internal split unless the user says otherwise.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _training: TrainingState
-    early_stopping: bool
-    validation_fraction: float
-    warm_start: bool
-    scoring: Any
-    random_state: Any
-    verbose: int
+
+    solver: str = "adam"
+    batch_size: int | str = "auto"
+    power_t: float = 0.5
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    scale: str | bool = "auto"
+    scoring: Any = None
+    n_threads: int | None = None
+    precision: str | None = None
+    backend: str = "auto"
 
     # The task's hooks.
 
@@ -90,6 +111,10 @@ class Trainable(FittedNetwork):
     def _strata(self, y: np.ndarray) -> np.ndarray | None:
         return None
 
+    def _output(self) -> tuple[str, str | None]:
+        """The network's loss and output activation."""
+        raise NotImplementedError
+
     def _objective(self) -> Objective:
         raise NotImplementedError
 
@@ -101,15 +126,15 @@ class Trainable(FittedNetwork):
         """Set a new `_network` and `_training`. `survey` is of X."""
         raise NotImplementedError
 
-    def _recipe(self, n_rows: int) -> Recipe:
+    def _architecture(self) -> Architecture:
         raise NotImplementedError
 
-    def _input_rows(self, X: Any) -> Rows:
-        return Rows(X, self._training.rescaling.features)
+    def _recipe(self, n_rows: int, is_partial: bool) -> Recipe:
+        raise NotImplementedError
 
-    def _resume(self) -> None:
-        """Take up whatever the user changed since the last fit."""
-        self._pull_weights()
+    def _input_rows(self, X: Any, n_training_rows: int = 0) -> Rows:
+        """Flat rows as the model in training takes them. Only training rows come with a count."""
+        return Rows(X, self._training.rescaling.features)
 
     def fit(
         self,
@@ -147,7 +172,7 @@ class Trainable(FittedNetwork):
         except BaseException:
             self.__dict__ = before
             raise
-        theta = fit.state.model.theta
+        theta = fit.state.model.state
         is_continued = "_training" in before and (self.warm_start or request.is_partial)
         theta_before = theta.copy() if is_continued else None
         n_epochs_before = len(fit.state.history["loss"])
@@ -198,7 +223,7 @@ class Trainable(FittedNetwork):
         )
         if not mean_weight > 0:
             raise ValueError(ALL_ZERO)
-        recipe = self._recipe(len(rows))
+        recipe = self._recipe(len(rows), request.is_partial)
         recipe = replace(recipe, alpha=recipe.alpha / mean_weight)
         if request.is_partial:
             recipe = replace(recipe, epochs=1, warns_at_limit=False)
@@ -207,7 +232,8 @@ class Trainable(FittedNetwork):
             data = replace(data, weights=weights / mean_weight)
 
         backend = select_backend(self.backend, state.model.theta.dtype, self.n_threads)
-        fit = Fit(backend, state, recipe, self._examples(data), rows, self._objective())
+        objective = replace(self._objective(), smoothing=recipe.smoothing)
+        fit = Fit(backend, state, recipe, self._examples(data, len(rows)), rows, objective)
         if request.X_val is not None:
             given = self._checked_data(request.X_val, request.y_val, None, reset=False)
             inputs.require_finite("X_val", given.X)
@@ -219,6 +245,51 @@ class Trainable(FittedNetwork):
             fit.should_stop = functools.partial(self._ask, request.callback, fit)
         fit.progress = progress_for(self.verbose, recipe.epochs)
         return fit
+
+    def _may_rescale(self, data: Data, request: Request) -> bool:
+        least_rows = LEAST_ROWS_TO_RESCALE_A_STREAM if request.is_partial else 2
+        return bool(self.scale) and len(data.y) >= least_rows
+
+    def _adopt(self, state: TrainingState, features_are_float32: bool) -> None:
+        """Take a state, and make the network that describes the raw data."""
+        dtype = state.model.theta.dtype
+        raw_dtype = state.rescaling.raw_dtype(dtype, features_are_float32)
+        is_raw = state.rescaling.is_identity and raw_dtype == dtype
+        raw = state.model if is_raw else Model(state.model.architecture, raw_dtype)
+        self._training, self._network = state, Network._around(raw, *self._output())
+        self._push_weights()
+
+    def _resume(self) -> None:
+        """Take up whatever the user changed since the last fit."""
+        self._pull_weights()
+        old, architecture = self._training.model, self._architecture()
+        dtype = np.dtype(self.precision or old.theta.dtype)
+        if (architecture.layers, dtype) == (old.architecture.layers, old.theta.dtype):
+            return
+        if architecture.parameters != old.architecture.parameters:
+            raise ValueError(
+                f"The layers are now {list(architecture.layers)}, which the fitted weights do not "
+                "fit. Call fit without warm_start."
+            )
+        model, scaling = Model(architecture, dtype), self._network._scaling
+        model.state[:] = old.state
+        self._adopt(replace(self._training, model=model), features_are_float32=False)
+        self._network._scaling = scaling
+
+    def _common_recipe(self, n_rows: int, automatic_batch_size: int) -> Recipe:
+        rule, constants = update_rule(self)
+        return Recipe(
+            rule=rule,
+            constants=constants,
+            power=self.power_t,
+            alpha=self.alpha,
+            batch_size=_clipped(self.batch_size if rule else "auto", automatic_batch_size, n_rows),
+            shuffle=self.shuffle,
+            tolerance=self.tol,
+            patience=self.n_iter_no_change,
+            early_stopping=self._stops_early(),
+            loss_factor=self._loss_factor(),
+        )
 
     def _checked_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Data:
         target = self._checked_target(y)
@@ -232,8 +303,10 @@ class Trainable(FittedNetwork):
     def _survey(self, X: Any, weights: np.ndarray | None) -> Survey:
         return Survey(X, weights, self.backend, self.n_threads)
 
-    def _examples(self, data: Data) -> Examples:
-        return Examples(self._input_rows(data.X), self._encode_target(data.y), data.weights)
+    def _examples(self, data: Data, n_training_rows: int = 0) -> Examples:
+        return Examples(
+            self._input_rows(data.X, n_training_rows), self._encode_target(data.y), data.weights
+        )
 
     def _split(self, data: Data, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
         """The training rows in their current order, and the rows held out."""
@@ -260,7 +333,7 @@ class Trainable(FittedNetwork):
         return rows, held
 
     def _stops_early(self) -> bool:
-        return bool(self.early_stopping)
+        return bool(self.early_stopping) and self.solver != "lbfgs"
 
     def _validate_on(self, fit: Fit, data: Data, X_as_given: Any) -> None:
         score = None
@@ -331,7 +404,7 @@ def _check_request(request: Request, early_stopping: bool) -> None:
         raise ValueError(f"callback must be a function of the estimator; got {request.callback!r}.")
 
 
-def clipped_batch_size(requested: int | str, automatic: int, n_rows: int) -> int:
+def _clipped(requested: int | str, automatic: int, n_rows: int) -> int:
     if isinstance(requested, str):
         return min(automatic, n_rows)
     if requested > n_rows:

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from brisknet.checks import FRACTION
 from brisknet.layers.base import Bound, Layer, Layout, Pass, settle_activation, unchanged
-from brisknet.layers.operations import Operations, Shape, Tensor
+from brisknet.layers.operations import Operations, Tensor
+from brisknet.layers.window import Shape
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Activation(Layer):
     """q = h(x)."""
 
-    activation: str = "relu"
+    activation: str
 
     def __post_init__(self) -> None:
         settle_activation(self, self.activation)
@@ -20,7 +21,7 @@ class Activation(Layer):
         return Bound(self, shape, activation=self.activation)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Dropout(Layer):
     """In training, zero each value with probability `rate`, and divide the rest by 1 - rate."""
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from brisknet.formulas.activations import Nonlinearity
+from brisknet.layers.window import Shape, Window
 
-Shape: TypeAlias = tuple[int, ...]
 Tensor: TypeAlias = Any
 """A back end's batch of flat rows: a NumPy matrix, or a buffer in a plan of kernel calls."""
 
@@ -36,22 +36,51 @@ class Parameters:
 
     @property
     def size(self) -> int:
-        return self.biases.stop - self.start
+        return (self.fan_in + 1) * self.outputs
+
+    @property
+    def is_regularised(self) -> bool:
+        """Like biases, the scales of batch normalisation are spared penalties and decay."""
+        return len(self.shape) > 1
 
 
 class Operations(Protocol):
-    """`training` turns on dropout."""
+    """`training` turns on dropout and batch statistics.
+
+    With a `window`, the first three work on its contents at each position instead of on rows.
+    """
 
     training: bool
 
-    def linear(self, x: Tensor, parameters: Parameters) -> Tensor:
+    def linear(self, x: Tensor, parameters: Parameters, window: Window | None) -> Tensor:
         """x W + b."""
 
-    def input_gradient(self, dz: Tensor, parameters: Parameters) -> Tensor:
+    def input_gradient(self, dz: Tensor, parameters: Parameters, window: Window | None) -> Tensor:
         """dz W^T."""
 
-    def weight_gradient(self, x: Tensor, dz: Tensor, parameters: Parameters) -> None:
+    def weight_gradient(
+        self, x: Tensor, dz: Tensor, parameters: Parameters, window: Window | None
+    ) -> None:
         """Record dW = x^T dz, and db as the column sums of dz."""
+
+    def add(self, a: Tensor, b: Tensor) -> Tensor: ...
+
+    def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+        """The maxima, and a record of where they were."""
+
+    def max_pool_gradient(self, dq: Tensor, winners: Tensor, window: Window) -> Tensor: ...
+
+    def average_pool(self, x: Tensor, window: Window) -> Tensor: ...
+
+    def average_pool_gradient(self, dq: Tensor, window: Window) -> Tensor: ...
+
+    def normalise(self, x: Tensor, parameters: Parameters, running: slice) -> tuple[Tensor, Any]:
+        """The result, and the statistics that it used. Training updates the running ones."""
+
+    def normalise_gradient(
+        self, x: Tensor, dq: Tensor, parameters: Parameters, used: Any
+    ) -> Tensor:
+        """Record the parameters' gradient, and give the input's."""
 
     def activate(self, h: Nonlinearity, z: Tensor) -> Tensor: ...
 

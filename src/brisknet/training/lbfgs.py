@@ -19,13 +19,14 @@ def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
     trial = fit.state.model.copy(np.dtype(np.float64))
     full_gradient = FullGradient(double_backend, trial, fit.examples, fit.objective)
     penalty = recipe.alpha / len(fit.rows)
+    regularised = [each for each in trial.architecture.parameters if each.is_regularised]
     was_stopped = False
 
     def cost_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         trial.theta[:] = point
         loss, gradient = full_gradient()
         loss *= recipe.loss_factor
-        for parameters in trial.architecture.parameters:
+        for parameters in regularised:
             weights = point[parameters.weights]
             loss += 0.5 * penalty * float(np.einsum("i,i", weights, weights))
             gradient[parameters.weights] += penalty * weights
@@ -50,7 +51,7 @@ def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
             raise DivergenceError(recipe)
         fit.state.record(loss=float(result.fun))
     fit.state.moments = None
-    if not (result.success or was_stopped):
+    if recipe.warns_at_limit and not (result.success or was_stopped):
         advice = "Raise max_iter or max_fun" if result.status == 1 else "Try a larger tol"
         warnings.warn(
             f"lbfgs failed to converge after {fit.n_epochs} iteration(s): {result.message}. {advice}.",

@@ -16,17 +16,19 @@ class Recipe:
 
     rule: Rule | None
     constants: tuple[float, ...]
-    rate: float
-    schedule: str
+    rate: float = 0.001
+    schedule: str = "constant"
     power: float
     alpha: float
     batch_size: int
-    epochs: int
+    epochs: int = 1
     shuffle: bool
     tolerance: float
     patience: float
     early_stopping: bool
     decay: float = 0.0
+    smoothing: float = 0.0
+    stops_on_plateau: bool = True
     loss_factor: float = 1.0
     most_evaluations: int = 15_000
     warns_at_limit: bool = True

@@ -25,18 +25,30 @@ def standardising(survey: Survey, shift: np.ndarray, spread: np.ndarray) -> Scal
     return Scaling(survey.exactly(shift * is_safe), survey.inverse(spread))
 
 
+def _standardised(survey: Survey) -> Scaling:
+    mean, deviation = survey.moments()
+    return standardising(survey, mean, np.where(deviation > 0, deviation, np.abs(mean)))
+
+
 def scaling_for_features(survey: Survey) -> Scaling:
     """Standardise each column, except that pixels and sparse data keep their zeros."""
     lowest, highest = survey.lowest, survey.highest
     no_shift = np.zeros(len(lowest))
-    is_bytes = len(lowest) >= LEAST_PIXELS and lowest.min() >= 0 and highest.max() <= 255
-    if is_bytes and np.median(highest) > 127 and np.median(lowest) < 64:
-        return standardising(survey, no_shift, no_shift + 255)
+    for white in (1, 255):
+        is_within = len(lowest) >= LEAST_PIXELS and lowest.min() >= 0 and highest.max() <= white
+        if is_within and np.median(highest) > white / 2 and np.median(lowest) < white / 4:
+            return standardising(survey, no_shift, no_shift + white)
     if sparse.issparse(survey.X):
         # By the peak, since dividing a rare feature by its deviation would blow it up.
         return standardising(survey, no_shift, np.maximum(highest, -lowest))
-    mean, deviation = survey.moments()
-    return standardising(survey, mean, np.where(deviation > 0, deviation, np.abs(mean)))
+    return _standardised(survey)
+
+
+def scaling_for_channels(survey: Survey, always: bool) -> Scaling | None:
+    sizes = np.sqrt(survey.mean_squares)
+    if not always and ((sizes >= LEAST_GOOD_SIZE) & (sizes <= GREATEST_GOOD_SIZE)).all():
+        return None
+    return _standardised(survey)
 
 
 def scaling_for_targets(survey: Survey, always: bool) -> Scaling | None:
@@ -70,7 +82,7 @@ class Rescaling:
 
     def fold(self, scaled: Model, raw: Model) -> None:
         """Set `raw` to give, on raw data, what `scaled` gives on rescaled data."""
-        raw.theta[:] = scaled.theta
+        raw.state[:] = scaled.state
         (first_weights, first_biases), (last_weights, last_biases) = _ends(raw)
         if self.features:
             first_weights *= self.features.factor[:, None]
@@ -89,7 +101,7 @@ class Rescaling:
         if self.features:
             first_biases += self.features.shift @ first_weights
             first_weights /= self.features.factor[:, None]
-        scaled.theta[:] = work.theta
+        scaled.state[:] = work.state
 
 
 def _ends(model: Model) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
 """Weighted column statistics that neither overflow nor cancel, and never copy the data."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,13 +34,28 @@ class Survey:
         self._backend: Backend = ArrayBackend()
         if not sparse.issparse(X) and X.size > FEW_VALUES:
             self._backend = select_backend(backend, self.dtype, n_threads)
-        self.lowest, self.highest, _, self.mean_squares = self._means(None)
+        self._channels, self._channels_first = X.shape[1], False
+        self._first_pass = self._backend.column_sums(Rows(X), self._weights)
+        self.lowest, self.highest, _, self.mean_squares = self._means(self._first_pass)
 
-    def _means(self, scaling: Scaling | None) -> ColumnSums:
-        sums = self._backend.column_sums(Rows(self.X, scaling), self._weights)
-        return sums._replace(
-            total=sums.total / self._total_weight, squares=sums.squares / self._total_weight
+    def by_channel(self, channels: int, channels_first: bool) -> "Survey":
+        """The same, with all the columns of each channel taken as one."""
+        twin = copy.copy(self)
+        twin._channels, twin._channels_first = channels, channels_first
+        twin.lowest, twin.highest, _, twin.mean_squares = twin._means(self._first_pass)
+        return twin
+
+    def _means(self, sums: ColumnSums) -> ColumnSums:
+        parts = np.reshape(
+            sums, (4, self._channels, -1) if self._channels_first else (4, -1, self._channels)
         )
+        parts = np.moveaxis(parts, 2 if self._channels_first else 1, 0)
+        sums, count = ColumnSums.combined(parts), len(parts) * self._total_weight
+        return sums._replace(total=sums.total / count, squares=sums.squares / count)
+
+    def _scaled_means(self, shift: np.ndarray, factor: np.ndarray) -> ColumnSums:
+        scaling = Scaling(shift, factor).over(self.X.shape[1], self._channels_first)
+        return self._means(self._backend.column_sums(Rows(self.X, scaling), self._weights))
 
     def exactly(self, values: np.ndarray) -> np.ndarray:
         """Rounded to the type in which this data's batches are scaled."""
@@ -55,9 +71,9 @@ class Survey:
         """Two more passes, on columns brought into [-1, 1]: for the mean, then around it."""
         reach = self.highest / 2 - self.lowest / 2
         factor, mean = self.inverse(reach), self.exactly(self.lowest + reach)
-        sums = self._means(Scaling(mean, factor))
+        sums = self._scaled_means(mean, factor)
         is_narrow = self.highest - mean < np.finfo(self.dtype).max / 2
         centre = self.exactly(mean + is_narrow * sums.total / factor)
-        sums = self._means(Scaling(centre, factor))
+        sums = self._scaled_means(centre, factor)
         deviation = np.sqrt(np.maximum(sums.squares - sums.total**2, 0)) / factor
         return Moments(centre + sums.total / factor, np.where(reach > 0, deviation, 0.0))

@@ -16,7 +16,8 @@ def _stepper(fit: Fit) -> Stepper:
     state, recipe = fit.state, fit.recipe
     assert recipe.rule
     # Drawn only when needed, so that other fits use the generator exactly as scikit-learn does.
-    if state.noise_seed is None and state.model.architecture.draws_noise:
+    is_random = state.model.architecture.draws_noise or fit.examples.inputs.arrangement
+    if state.noise_seed is None and is_random:
         state.noise_seed = draw_seed(state.random)
     moments = state.moments_for(recipe.rule)
     update = Update(recipe.rule, moments, recipe.constants, recipe.alpha, recipe.decay)
@@ -28,7 +29,7 @@ def _stepper(fit: Fit) -> Stepper:
     )  # fmt: skip
 
 
-def _run_epoch(fit: Fit, stepper: Stepper, rate: float) -> float:
+def _run_epoch(fit: Fit, stepper: Stepper, rates: np.ndarray | float) -> float:
     """The mean loss over the epoch, with the L2 penalty."""
     state, recipe, order = fit.state, fit.recipe, fit.rows
     if recipe.shuffle:
@@ -38,7 +39,9 @@ def _run_epoch(fit: Fit, stepper: Stepper, rate: float) -> float:
         rows, first_step = order[start : start + stretch], state.steps
         # Counted first: Ctrl-C surfaces just after the steps have been taken.
         state.steps += -(-len(rows) // recipe.batch_size)
-        loss, squared_weights = stepper.run(rows, rates=rate, first_step=first_step)
+        steps = slice(start // recipe.batch_size, (start + stretch) // recipe.batch_size)
+        these_rates = rates if isinstance(rates, float) else rates[steps]
+        loss, squared_weights = stepper.run(rows, these_rates, first_step)
         total += loss * recipe.loss_factor + 0.5 * recipe.alpha * squared_weights
         if not math.isfinite(total):
             break
@@ -56,12 +59,11 @@ def _has_stalled(fit: Fit, rate: float) -> bool:
         f"{figure} did not improve more than tol={recipe.tolerance:f} "
         f"for {int(recipe.patience)} consecutive epochs."
     )
-    if recipe.schedule != "adaptive":
-        fit.progress.note(f"{reason} Stopping.")
-        return True
-    if rate <= schedules.LEAST_ADAPTIVE_RATE:
-        fit.progress.note(f"{reason} Learning rate too small. Stopping.")
-        return True
+    if recipe.schedule != "adaptive" or rate <= schedules.LEAST_ADAPTIVE_RATE:
+        if recipe.stops_on_plateau:
+            too_small = " Learning rate too small." * (recipe.schedule == "adaptive")
+            fit.progress.note(f"{reason}{too_small} Stopping.")
+        return recipe.stops_on_plateau
     plateau.slowdown *= schedules.ADAPTIVE_DIVISOR
     plateau.stale_epochs = 0
     fit.progress.note(f"{reason} Setting learning rate to {rate / schedules.ADAPTIVE_DIVISOR:f}")
@@ -69,16 +71,19 @@ def _has_stalled(fit: Fit, rate: float) -> bool:
 
 
 def train_by_epochs(fit: Fit) -> None:
-    state, recipe, theta = fit.state, fit.recipe, fit.state.model.theta
+    state, recipe, current = fit.state, fit.recipe, fit.state.model.state
     stepper = _stepper(fit)
-    best_theta: np.ndarray | None = theta.copy() if recipe.early_stopping else None
-    for _ in range(recipe.epochs):
-        rate = schedules.epoch_rate(recipe, state)
-        loss = _run_epoch(fit, stepper, rate)
-        if best_theta is None and not math.isfinite(loss):
+    best: np.ndarray | None = current.copy() if recipe.early_stopping else None
+    for epoch in range(recipe.epochs):
+        rates = schedules.epoch_rates(recipe, state, epoch, -(-len(fit.rows) // recipe.batch_size))
+        loss, rate = (
+            _run_epoch(fit, stepper, rates),
+            rates if isinstance(rates, float) else float(rates[0]),
+        )
+        if best is None and not math.isfinite(loss):
             raise DivergenceError(recipe)
         fit.finish_epoch(loss, rate)
-        if best_theta is None:
+        if best is None:
             state.plateau.observe(-loss, recipe.tolerance)
         elif not (math.isfinite(loss) and math.isfinite(state.history["val_loss"][-1])):
             state.moments = None
@@ -86,7 +91,7 @@ def train_by_epochs(fit: Fit) -> None:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             break
         elif state.plateau.observe(fit.val_scores[-1], recipe.tolerance):
-            best_theta[:] = theta
+            best[:] = current
         if fit.should_stop() or _has_stalled(fit, rate):
             break
     else:
@@ -97,10 +102,10 @@ def train_by_epochs(fit: Fit) -> None:
                 ConvergenceWarning,
                 stacklevel=2,
             )
-    if best_theta is None:
+    if best is None:
         return
     if state.plateau.best == -math.inf and state.moments is not None:
         message = "No epoch had a finite validation score, so the last weights are kept."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     else:
-        theta[:] = best_theta
+        current[:] = best

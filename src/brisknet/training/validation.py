@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from brisknet.backends.array import loss_terms, take, xp
+from brisknet.backends.array.batches import loss_terms, take
+from brisknet.backends.array.namespace import xp
 from brisknet.backends.contract import Backend, Examples, Labels, Model, Objective
 from brisknet.formulas.activations import logistic
 
@@ -35,7 +37,11 @@ class Validation:
         loss_factor: float,
         scorer: Callable[[], float] | None = None,
     ) -> None:
-        self._backend, self._examples, self._objective = backend, examples, objective
+        self._backend, self._examples, self._objective = (
+            backend,
+            examples,
+            replace(objective, smoothing=0.0),
+        )
         self._loss_factor, self._scorer = loss_factor, scorer
         weights = examples.weights
         if weights is not None and not weights.any():

@@ -8,15 +8,13 @@ from brisknet.backends.contract import (
     Model,
     NotFiniteError,
     Rows,
-    Totals,
-    padded_copy,
     require_width,
 )
 from brisknet.backends.native import sharing
 from brisknet.backends.native.codegen.targets import host_target
-from brisknet.backends.native.library import Library, library_for
+from brisknet.backends.native.library import library_for
 from brisknet.backends.native.planning import sources
-from brisknet.backends.native.planning.plans import reading_plan, survey_plan, training_plan
+from brisknet.backends.native.planning.plans import reading_plan, survey_plan
 from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
 from brisknet.backends.native.run import Run
@@ -73,7 +71,12 @@ class NativeBackend:
             raise NotFiniteError(library.dtype)
 
         slots = sharing.forward_slots(architecture, library.lanes, split.batch)
-        self._go_through(plan, {"theta": model.theta, "out": out, **bindings}, n_rows, slots)
+        self._go_through(
+            plan,
+            {"theta": model.theta, "running": model.running, "out": out, **bindings},
+            n_rows,
+            slots,
+        )
         results, start = [], 0
         for width in widths:
             results.append(out[start : start + n_rows * width].reshape(n_rows, width))

@@ -8,6 +8,7 @@ import math
 
 FIRST_TRIAL_SECONDS = 0.01
 TRIAL_SECONDS = 0.00025  # once to warm the caches or wake the helpers, and once more to measure
+SLICE_SECONDS = 0.002
 STAY_PER_TRIAL = 40
 
 
@@ -23,14 +24,16 @@ class Governor:
 
     def steps_left(self) -> int:
         """How many steps to take before calling `record`, at most."""
-        return max(1, math.ceil((self._duration - self._seconds) / self._step_seconds))
+        # In slices, since the time of a step is at first only a guess, and may change.
+        seconds = min(self._duration - self._seconds, SLICE_SECONDS)
+        return max(1, math.ceil(seconds / self._step_seconds))
 
     def record(self, steps: float, seconds: float) -> None:
         self._seconds += seconds
         self._steps += steps
+        self._step_seconds = max(self._seconds / self._steps, 1e-9)
         if self._seconds < self._duration:
             return
-        self._step_seconds = self._seconds / self._steps
         if self._stage == "stay":
             self._stay_step_seconds = self._step_seconds
             self.uses_helpers = not self.uses_helpers

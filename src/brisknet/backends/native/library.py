@@ -12,15 +12,20 @@ from brisknet.backends.native.codegen.kernel import Kernel, render
 from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.kernels import (
+    augment,
     elementwise,
     gather,
     layout,
     loss,
+    normalisation,
+    pooling,
     product,
     sparse,
     statistics,
     team,
     update,
+    windows,
+    winograd,
     wishes,
 )
 
@@ -48,6 +53,24 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         *elementwise.ACTIVATION_GRADIENT.values(),
         *loss.LOSS.values(),
         *update.UPDATE.values(),
+    ),
+    "grid": (
+        augment.arrange,
+        windows.clear,
+        windows.fold,
+        windows.move_runs,
+        windows.unfold,
+        pooling.max_pool_gradient,
+        pooling.mix_cells,
+        normalisation.fold_into_weights,
+        normalisation.normalise,
+        normalisation.normalise_gradient,
+        normalisation.settle_gradients,
+        normalisation.settle_statistics,
+        normalisation.sum_gradients,
+        normalisation.sum_values,
+        *pooling.MAX_POOL.values(),
+        *(kernel for transforms in winograd.TRANSFORMS.values() for kernel in transforms),
     ),
 }
 GROUP_OF = {kernel: group for group, kernels in GROUPS.items() for kernel in kernels}

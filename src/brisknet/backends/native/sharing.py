@@ -5,6 +5,8 @@ from typing import NamedTuple
 from brisknet.architecture import Architecture
 
 MOST_CHUNK_ROWS = 256
+GRID_CHUNKS = 8
+MOST_CHUNK_VALUES = 2**20  # of one layer's output, in prediction
 LEAST_FIXED_CHUNK_ROWS = 64
 MOST_SLOTS_IN_A_FIXED_CHUNK = 500_000  # more would be worth more threads than there are chunks
 # Work is counted in slots, each of which is one vector multiply-add.
@@ -52,6 +54,12 @@ def training_threads(slots: float, most_threads: int) -> int:
 
 
 def training_split(architecture: Architecture, lanes: int, batch: int, threads: int) -> Split:
+    if architecture.sums_over_batch:
+        least_rows = 1 if architecture.has_grids else LEAST_FIXED_CHUNK_ROWS
+        n_chunks = max(
+            min(GRID_CHUNKS, batch // least_rows), 2 * -(-batch // (2 * MOST_CHUNK_ROWS))
+        )
+        return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
     n_chunks = max(2, 2 * (batch // (2 * LEAST_FIXED_CHUNK_ROWS)))
     is_small = step_slots(architecture, lanes, batch) <= n_chunks * MOST_SLOTS_IN_A_FIXED_CHUNK
     if is_small and batch >= LEAST_FIXED_CHUNK_ROWS:
@@ -72,5 +80,5 @@ def reading_split(architecture: Architecture, lanes: int, n_rows: int, most_thre
     rows = 1 << (n_rows - 1).bit_length()
     worth = int(forward_slots(architecture, lanes, rows) // SLOTS_WORTH_WAKING)
     threads = max(1, min(most_threads, worth, rows))
-    batch = min(rows, threads * READING_CHUNKS_PER_THREAD * MOST_CHUNK_ROWS)
-    return Split(batch, _even_chunk(batch, threads), threads)
+    chunk = min(-(-rows // threads), MOST_CHUNK_ROWS, -(-MOST_CHUNK_VALUES // architecture.widest))
+    return Split(min(rows, threads * READING_CHUNKS_PER_THREAD * chunk), chunk, threads)

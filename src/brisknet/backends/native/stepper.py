@@ -22,7 +22,8 @@ class NativeStepper:
         model, examples, update = course.model, course.examples, course.update
         architecture, dtype, batch = model.architecture, library.dtype, course.batch_size
         self._step_slots = sharing.step_slots(architecture, library.lanes, batch)
-        self._threads = sharing.training_threads(self._step_slots, most_threads)
+        worth = sharing.training_threads(self._step_slots, most_threads)
+        self._threads = sharing.training_split(architecture, library.lanes, batch, worth).threads
         self._slots_so_far = 0.0
         self._governor = None
         if self._threads > 1 and self._step_slots < sharing.SLOTS_SURE_TO_SHARE:
@@ -35,9 +36,12 @@ class NativeStepper:
         self._order = np.empty(min(self.steps_per_run * batch, n_examples), np.int64)
         per_output = np.empty((2, architecture.n_outputs))
         per_output[0], per_output[1] = course.objective.setting, course.objective.gain
-        weights = examples.weights
+        weights, (kept, spread) = examples.weights, course.objective.blend(architecture.n_outputs)
         self._bindings: sources.Bindings = {
             "theta": model.theta,
+            "running": model.running,
+            "kept": float(kept),
+            "spread": float(spread),
             "moments": update.moments,
             "constants": np.array(update.constants, np.float64),
             "alpha": float(update.alpha),

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.fft import dct
 from scipy.special import erfcx
 
 from brisknet.backends.native.codegen.builder import Builder
@@ -20,12 +21,13 @@ TAIL_PIVOT = 4.0
 def _normal_tail_polynomial(degree: int) -> list[float]:
     """P(Z > x) exp(x^2 / 2) (x + c) as a polynomial in (x - c) / (x + c), where it is smooth."""
 
-    def scaled_tail(t: np.ndarray) -> np.ndarray:
-        x = TAIL_PIVOT * (1 + t) / (1 - t)
-        return np.asarray(0.5 * erfcx(x / math.sqrt(2)) * (x + TAIL_PIVOT))
-
-    series = np.polynomial.Chebyshev.interpolate(scaled_tail, degree)
-    return [float(c) for c in np.polynomial.chebyshev.cheb2poly(series.coef)]
+    n_nodes = 256
+    t = np.cos(np.pi * (np.arange(n_nodes) + 0.5) / n_nodes)
+    x = TAIL_PIVOT * (1 + t) / (1 - t)
+    # At these nodes, a cosine transform gives the Chebyshev series.
+    series = dct(0.5 * erfcx(x / math.sqrt(2)) * (x + TAIL_PIVOT))[: degree + 1] / n_nodes
+    series[0] /= 2
+    return [float(c) for c in np.polynomial.chebyshev.cheb2poly(series)]
 
 
 class VectorMath:

@@ -86,7 +86,7 @@ def _gather(
                 at = address + (column + k.minimum(lane, count - 1)) * column_bytes
                 values = values.with_lane(lane, Pointer.at(at, stored)[0])
             there.store(column, convert(values, column))
-    with k.when(k.across_lanes(probe.get(), Value.__or__).lane(0) != 0):
+    with k.when(k.across_lanes(probe.get(), lambda a, b: a | b).lane(0) != 0):
         not_finite[0] = 1
 
 

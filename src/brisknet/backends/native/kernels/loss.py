@@ -3,7 +3,7 @@
 import math
 
 from brisknet.backends.native.codegen.builder import Builder
-from brisknet.backends.native.codegen.kernel import Doubles, Int, Ints, Reals, kernel
+from brisknet.backends.native.codegen.kernel import Doubles, Int, Ints, Real, Reals, kernel
 from brisknet.backends.native.codegen.values import FLOAT64
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.backends.native.kernels.gather import data_row
@@ -49,6 +49,8 @@ def _loss(
     columns: Int,
     settings: Reals,
     gains: Reals,
+    kept: Real,
+    spread: Real,
     weights: Doubles,
     order: Ints,
     first: Int,
@@ -65,7 +67,8 @@ def _loss(
         total = k.variable(0.0, k.vector)
         with k.loop(columns, step=k.lanes) as column:
             at, inside = row * stride + column, k.first_lanes(columns - column)
-            cost, dz = formula(VectorMath(k), z.load(at), y.load(at), settings.load(column))
+            target = y.load(at) * kept + spread
+            cost, dz = formula(VectorMath(k), z.load(at), target, settings.load(column))
             gain = gains.load(column) * weight.get()
             total.add(k.where(inside, gain * cost, 0.0))
             out.store(at, k.where(inside, gain * per_row * dz, 0.0))

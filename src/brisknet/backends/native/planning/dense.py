@@ -93,7 +93,9 @@ def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer
     one = add_job(0, half, Matrix(graph.theta(parameters.biases.start), 0))
     other = add_job(half, inputs - half, ZERO)
     out = graph.buffer(outputs)
-    return graph.add_call(elementwise.add, out, a=one, b=other, stride=out.stride, columns=outputs)
+    return graph.add_call(
+        elementwise.add, out, {"a": one, "b": other, "stride": out.stride, "columns": outputs}
+    )
 
 
 def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buffer:
@@ -101,10 +103,10 @@ def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buf
     outputs = parameters.outputs
     if isinstance(x, SparseInput):
         out = graph.buffer(outputs)
+        layer = {"weights": weights, "biases": biases, "first": POSITION, **csr_arguments(graph)}
         return graph.add_call(
-            sparse.sparse_linear, out, out_row=out.stride, columns=outputs,
-            first=POSITION, weights=weights, biases=biases, **csr_arguments(graph),
-        )  # fmt: skip
+            sparse.sparse_linear, out, {**layer, "out_row": out.stride, "columns": outputs}
+        )
     if stays_in_place(graph, parameters):
         return _linear_by_halves(graph, x, parameters)
     return _rows_times(graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.codegen.kernel import Kernel
-from brisknet.backends.native.kernels import wishes
+from brisknet.backends.native.kernels import layout, wishes
 from brisknet.backends.native.kernels.team import Given
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import (
@@ -39,6 +39,9 @@ def round_up(total: int, multiple: int) -> int:
     return ceil_div(total, multiple) * multiple
 
 
+Emit: TypeAlias = Callable[[], None]
+
+
 class Retake(Protocol):
     def __call__(
         self, out: Affine, out_row: int, first: Size, columns: Size, rows: Piece | None = None
@@ -56,7 +59,8 @@ class Region(NamedTuple):
 
 @dataclass(eq=False)
 class Buffer:
-    """Rows of scratch. `density` is the share of values expected not to be zero.
+    """Rows of scratch. `density` is the share of values expected not to be zero, and `group` the
+    number of rows that are best taken at once, if not all.
 
     `storage.place` sets `base`, the address of the first row held, and `here`, that of the
     current group's first row. `retake` is set on input, which jobs take again rather than share.
@@ -65,10 +69,14 @@ class Buffer:
     width: int
     stride: int
     density: float = 1.0
+    group: int | None = None
     retake: Retake | None = None
     is_shared: bool = False
     base: Affine = field(default_factory=Affine)
     here: Affine = field(default_factory=Affine)
+
+
+Argument: TypeAlias = Buffer | Affine | float
 
 
 @dataclass(frozen=True)
@@ -76,22 +84,26 @@ class Node:
     """Work on one group of rows, of at most `group` rows if that is given.
 
     `overwrites` is an input whose memory may serve for the first output, if nothing needs it later.
-    `regions` are what it writes for other threads, besides buffers.
+    `regions` are what it writes for other threads, besides buffers. A task emits `before` ahead of
+    its first group and `after` behind its last. `prepare` runs once a step, ahead of all rows.
     """
 
-    emit: Callable[[], None]
+    emit: Emit
     reads: Sequence[Buffer]
     writes: Sequence[Buffer]
     group: int | None = None
     overwrites: Buffer | None = None
     regions: Sequence[Region] = ()
+    before: Emit | None = None
+    after: Emit | None = None
+    prepare: Sequence[Emit] = ()
 
 
 @dataclass(frozen=True)
 class Job:
     """Work that sees the whole batch, and makes its own tasks."""
 
-    emit: Callable[[], None]
+    emit: Emit
     reads: Sequence[Buffer] = ()
     writes: Sequence[Buffer] = ()
 
@@ -119,13 +131,19 @@ class Graph:
         lines = ceil_div(width * self.item, CACHE_LINE)
         return (lines + (lines % 8 == 0)) * CACHE_LINE // self.item
 
-    def buffer(self, width: int, density: float = 1.0) -> Buffer:
-        return Buffer(width, self.stride_for(width), density)
+    def buffer(self, width: int, density: float = 1.0, group: int | None = None) -> Buffer:
+        return Buffer(width, self.stride_for(width), density, group)
 
     def shared(self, n_bytes: int) -> Affine:
         """Memory that all threads see, and that nothing else ever uses."""
         address = self.named("shared") + self.shared_bytes
         self.shared_bytes += round_up(n_bytes, CACHE_LINE) + CACHE_LINE
+        return address
+
+    def local(self, n_bytes: int) -> Affine:
+        """The same, for each thread on its own. Only while the pass is being traced."""
+        address = LOCAL + self.local_bytes
+        self.local_bytes += round_up(n_bytes, CACHE_LINE) + CACHE_LINE
         return address
 
     def workspace(self, *sizes_in_bytes: int) -> list[Affine]:
@@ -166,23 +184,42 @@ class Graph:
         yield
         self.wishes = 0
 
+    def copy(self, source: Affine, out: Affine, count: int) -> None:
+        """Emit a copy of whole vectors."""
+        self.writer.call(
+            layout.copy, source=source, source_row=0, out=out, out_row=0, rows=1, columns=count
+        )
+
     def add_call(
         self,
         kernel: Kernel,
         out: Buffer,
+        arguments: Mapping[str, Argument],
         *,
         overwrites: Buffer | None = None,
-        **arguments: Buffer | Affine | float,
+        also_writes: Mapping[str, Buffer] = {},
+        prepare: Emit | None = None,
     ) -> Buffer:
         """Add a node that is one kernel call over the rows, into `out`."""
 
         def emit() -> None:
             placed = {
                 name: argument.here if isinstance(argument, Buffer) else argument
-                for name, argument in arguments.items()
+                for name, argument in {**arguments, **also_writes}.items()
             }
             self.writer.call(kernel, out=out.here, rows=ROWS, **placed)
 
         reads = [argument for argument in arguments.values() if isinstance(argument, Buffer)]
-        self.stages.append(Node(emit, reads, [out], overwrites=overwrites))
+        writes = [out, *also_writes.values()]
+        self.stages.append(
+            Node(emit, reads, writes, out.group, overwrites, prepare=[prepare] if prepare else [])
+        )
         return out
+
+    def single_task(self, *steps: Emit) -> Job:
+        def emit() -> None:
+            with self.writer.tasks(1, 1, cost=1):
+                for step in steps:
+                    step()
+
+        return Job(emit)

@@ -1,34 +1,39 @@
 """The kinds of plan: surveying data, reading a network's outputs, and training it."""
 
 import functools
+import math
 
 from brisknet.architecture import Architecture
 from brisknet.backends.native.kernels import layout, loss, statistics
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning import sources
+from brisknet.backends.native.planning.dense import SparseInput
+from brisknet.backends.native.planning.geometry import group_for
 from brisknet.backends.native.planning.graph import (
     BATCH_ROW,
     POSITION,
     ROWS,
+    Argument,
     Buffer,
     Graph,
-    Job,
     Node,
 )
 from brisknet.backends.native.planning.program import BATCH, TASK
 from brisknet.backends.native.planning.schedule import Plan, schedule
+from brisknet.backends.native.planning.sources import Kind
 from brisknet.backends.native.planning.tracer import Tracer
 from brisknet.backends.native.planning.updating import Updater
 from brisknet.backends.native.sharing import Split
 from brisknet.formulas.updates import Rule
 
 PLANS_KEPT = 64
+LOSS_VARIABLES = ("settings", "gains", "kept", "spread", "weights", "order")
 SURVEY_GROUP_BYTES = 32 * 1024
 
 
 @functools.lru_cache(PLANS_KEPT)
 def survey_plan(
-    library: Library, split: Split, inputs: str, width: int, is_weighted: bool
+    library: Library, split: Split, inputs: Kind, width: int, is_weighted: bool
 ) -> tuple[Plan, int]:
     """The plan, and the stride of its sums: four rows for each task."""
     graph = Graph(library, split)
@@ -47,13 +52,19 @@ def survey_plan(
     return schedule(graph), x.stride
 
 
+def _inputs(graph: Graph, architecture: Architecture, kind: Kind) -> Buffer | SparseInput:
+    is_grid = architecture.has_grids and len(architecture.first_shape) > 1
+    group = group_for(graph, math.prod(architecture.first_shape[:-1])) if is_grid else None
+    return sources.take(graph, "x", kind, architecture.n_inputs, group)
+
+
 @functools.lru_cache(PLANS_KEPT)
 def reading_plan(
-    library: Library, architecture: Architecture, split: Split, inputs: str, readout: str
+    library: Library, architecture: Architecture, split: Split, inputs: Kind, readout: str
 ) -> tuple[Plan, list[int]]:
     """The plan, and the widths of the matrices that it fills."""
     graph = Graph(library, split)
-    x = sources.take(graph, "x", inputs, architecture.n_inputs)
+    x = _inputs(graph, architecture, inputs)
     results: list[Buffer] = architecture.read(Tracer(graph, training=False), x, readout)
 
     def deliver() -> None:
@@ -68,7 +79,7 @@ def reading_plan(
             )  # fmt: skip
             start += graph.named("n_rows") * row_bytes
 
-    graph.stages.append(Node(deliver, results, []))
+    graph.stages.append(Node(deliver, results, [], results[-1].group))
     return schedule(graph), [result.width for result in results]
 
 
@@ -77,8 +88,8 @@ def training_plan(
     library: Library,
     architecture: Architecture,
     split: Split,
-    inputs: str,
-    targets: str,
+    inputs: Kind,
+    targets: Kind,
     loss_name: str,
     rule: Rule,
     training: bool,
@@ -93,17 +104,14 @@ def training_plan(
         assert isinstance(y, Buffer)
         if loss_name == "softmax_log_loss":
             z = tracer.log_softmax(z)
-        return tracer.map(
-            loss.LOSS[loss_name], z, z=z, y=y, settings=named("settings"), gains=named("gains"),
-            weights=named("weights"), order=named("order"), first=POSITION, batch=BATCH,
-            losses=row_losses + BATCH_ROW * 8,
-        )  # fmt: skip
+        arguments: dict[str, Argument] = {name: named(name) for name in LOSS_VARIABLES}
+        arguments |= {"first": POSITION, "batch": BATCH, "losses": row_losses + BATCH_ROW * 8}
+        return tracer.map(loss.LOSS[loss_name], z, {"z": z, "y": y, **arguments})
 
     def add_losses() -> None:
-        with graph.writer.tasks(1, 1, cost=split.batch):
-            graph.writer.call(loss.add_up, values=row_losses, count=BATCH, total=total_loss)
+        graph.writer.call(loss.add_up, values=row_losses, count=BATCH, total=total_loss)
 
-    x = sources.take(graph, "x", inputs, architecture.n_inputs)
-    graph.last.append(Job(add_losses))
+    x = _inputs(graph, architecture, inputs)
+    graph.last.append(graph.single_task(add_losses))
     architecture.backpropagate(tracer, x, loss_gradient)
     return schedule(graph)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from brisknet.backends.native.kernels import product
 from brisknet.backends.native.planning.graph import Graph, ceil_div
 from brisknet.backends.native.planning.program import Affine, Size

@@ -151,7 +151,7 @@ class ProgramWriter:
         self._entry(self._library.address(kernel), [arguments[name] for name in kernel.readers])
 
     def _entry(self, function: int, arguments: list[Affine | float]) -> None:
-        words, patches = [], []
+        words, patches = list[int](), list[int]()
         for position, argument in enumerate(arguments):
             if isinstance(argument, Affine):
                 words.append(argument.constant)

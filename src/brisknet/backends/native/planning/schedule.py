@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import cast
+from typing import Any
 
 from brisknet.backends.native.planning.graph import Graph, Job, Node, Region
-from brisknet.backends.native.planning.program import TASK, Affine, Program, Size
+from brisknet.backends.native.planning.program import Program
 from brisknet.backends.native.planning.storage import Phase, Segment, place
 
 
@@ -21,26 +21,30 @@ class Plan:
 
 
 def _needed(graph: Graph) -> list[Node | Job]:
-    """All but the taking of input that jobs take for themselves."""
-    read = {buffer for stage in (*graph.stages, *graph.last) for buffer in stage.reads}
-    return [
-        stage for stage in graph.stages
-        if not any(buffer.retake and buffer not in read for buffer in stage.writes)
-    ]  # fmt: skip
+    """The stages, less those that write only buffers which nothing reads."""
+    needed, read = [], {buffer for job in graph.last for buffer in job.reads}
+    for stage in reversed(graph.stages):
+        if not stage.writes or read.intersection(stage.writes):
+            needed.append(stage)
+            read.update(stage.reads)
+    return needed[::-1]
+
+
+def _segments(graph: Graph, nodes: list[Node]) -> list[Segment]:
+    def group_of(node: Node) -> int:
+        return min(node.group or graph.most_group, graph.chunk)
+
+    return [Segment(list(run), group) for group, run in groupby(nodes, group_of)]
 
 
 def _phases(graph: Graph) -> list[Phase]:
-    phases: list[Phase] = []
-    for kind, stages in groupby(_needed(graph), key=type):
-        if kind is Job:
-            phases.append(cast(list[Job], list(stages)))
-            continue
-        by_group = groupby(
-            cast(list[Node], list(stages)),
-            key=lambda node: min(node.group or graph.most_group, graph.chunk),
-        )
-        phases.append([Segment(list(nodes), group) for group, nodes in by_group])
-    return [*phases, graph.last] if graph.last else phases
+    stages = _needed(graph)
+    nodes = (stage for stage in stages if isinstance(stage, Node))
+    phases: list[Phase] = [[graph.single_task(*node.prepare) for node in nodes if node.prepare]]
+    for kind, run in groupby(stages, key=type):
+        alike: list[Any] = list(run)
+        phases.append(alike if kind is Job else _segments(graph, alike))
+    return [phase for phase in (*phases, graph.last) if phase]
 
 
 def _contended(graph: Graph, segments: list[Segment]) -> list[Region]:
@@ -54,24 +58,31 @@ def _contended(graph: Graph, segments: list[Segment]) -> list[Region]:
     return list(regions.values())
 
 
+def _emit_rows(graph: Graph, segments: list[Segment]) -> None:
+    writer = graph.writer
+    with (
+        writer.tasks(graph.batch, graph.chunk, cost=1, over_batch=True) as task,
+        graph.wishing(_contended(graph, segments)),
+    ):
+        for segment in segments:
+            for before in filter(None, (node.before for node in segment.nodes)):
+                before()
+            with writer.repeat(task.size, segment.group):
+                for node in segment.nodes:
+                    node.emit()
+            for after in filter(None, (node.after for node in segment.nodes)):
+                after()
+
+
 def schedule(graph: Graph) -> Plan:
     phases, writer = _phases(graph), graph.writer
     place(graph, phases)
     for phase in phases:
         writer.new_phase()
-        if isinstance(phase[0], Job):
-            for job in cast(list[Job], phase):
-                job.emit()
-            continue
-        segments = cast(list[Segment], phase)
-        with (
-            writer.tasks(graph.batch, graph.chunk, cost=1, over_batch=True) as task,
-            graph.wishing(_contended(graph, segments)),
-        ):
-            for segment in segments:
-                with writer.repeat(task.size, segment.group):
-                    for node in segment.nodes:
-                        node.emit()
+        if segments := [part for part in phase if isinstance(part, Segment)]:
+            _emit_rows(graph, segments)
+        for job in (part for part in phase if isinstance(part, Job)):
+            job.emit()
     local_bytes = graph.local_bytes + graph.workspace_bytes
     return Plan(
         writer.finish(graph.threads, graph.chunk),

@@ -1,12 +1,16 @@
 """The user's arrays: the calls that take a batch from them, and the variables those calls need."""
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from brisknet.backends.contract import Labels, Rows, padded_copy
-from brisknet.backends.native.kernels import gather
+from brisknet.backends.contract import Arrangement, Labels, Rows, padded_copy
+from brisknet.backends.native.kernels import augment, gather
 from brisknet.backends.native.planning.dense import SparseInput
-from brisknet.backends.native.planning.graph import POSITION, Buffer, Graph
-from brisknet.backends.native.planning.program import BATCH, END, FIRST, Affine, Piece, Size
+from brisknet.backends.native.planning.geometry import strides_of
+from brisknet.backends.native.planning.graph import BATCH_ROW, POSITION, Argument, Buffer, Graph
+from brisknet.backends.native.planning.program import BATCH, END, FIRST, STEP, Affine, Piece, Size
 
 INPUT_DENSITY = 0.9  # inputs are often dense, but worth a look
 GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
@@ -14,22 +18,54 @@ GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
 Bindings = dict[str, np.ndarray | float]
 
 
-def kind_of(source: Rows | Labels) -> str:
-    """All that a plan needs to know of a source."""
+class Kind(NamedTuple):
+    """All that a plan needs to know of a source. `storage` is "labels", "sparse" or a dtype's code."""
+
+    storage: str
+    arrangement: Arrangement | None = None
+
+
+def kind_of(source: Rows | Labels) -> Kind:
     if isinstance(source, Labels):
-        return "labels"
-    return "sparse" if source.is_sparse else str(source.values.dtype.char)
+        return Kind("labels")
+    return Kind("sparse" if source.is_sparse else source.values.dtype.char, source.arrangement)
 
 
-def take(graph: Graph, role: str, kind: str, width: int) -> Buffer | SparseInput:
-    if kind == "sparse":
+def _arranged(graph: Graph, x: Buffer, arrangement: Arrangement) -> Buffer:
+    grid, named = arrangement.grid, graph.named
+    cells = math.prod(grid)
+    channels = x.width // cells
+    strides = strides_of(grid, 1 if arrangement.channels_first else channels)
+    axes = [(1, 0, 0, 0)] * (augment.RANK - len(grid))
+    axes += zip(grid, strides, arrangement.reaches, range(len(grid)), strict=True)
+    arguments: dict[str, Argument] = {
+        "x": x,
+        "stride": x.stride,
+        "axes": graph.writer.constant(np.array(axes, np.int64)),
+        "channels": channels,
+        "channel_stride": cells if arrangement.channels_first else 1,
+        "flips": arrangement.flips,
+        "seed": named("seed"),
+        "step": named("first_step") + STEP,
+        "first_row": BATCH_ROW,
+    }
+    return graph.add_call(augment.arrange, graph.buffer(x.width, x.density, x.group), arguments)
+
+
+def take(
+    graph: Graph, role: str, kind: Kind, width: int, group: int | None = None
+) -> Buffer | SparseInput:
+    if kind.storage == "sparse":
         return SparseInput()
-    out, named = graph.buffer(width, INPUT_DENSITY), graph.named
-    here = {"first": POSITION, "out_row": out.stride, "columns": width}
-    if kind == "labels":
-        labels, order = named(f"{role}.source"), named("order")
-        return graph.add_call(gather.one_hot, out, labels=labels, order=order, **here)
-    kernel = gather.GATHER[np.dtype(kind).name]
+    out, named = graph.buffer(width, INPUT_DENSITY, group), graph.named
+    here: dict[str, Argument] = {"first": POSITION, "out_row": out.stride, "columns": width}
+    if kind.storage == "labels":
+        return graph.add_call(
+            gather.one_hot,
+            out,
+            {"labels": named(f"{role}.source"), "order": named("order"), **here},
+        )
+    kernel = gather.GATHER[np.dtype(kind.storage).name]
     source = {name: named(f"{role}.{name}") for name in GATHER_VARIABLES}
     source |= {"order": named("order"), "n_ordered": END, "not_finite": named("not_finite")}
 
@@ -43,11 +79,12 @@ def take(graph: Graph, role: str, kind: str, width: int) -> Buffer | SparseInput
         )  # fmt: skip
 
     out.retake = retake
-    return graph.add_call(kernel, out, first_column=0, **source, **here)
+    graph.add_call(kernel, out, {"first_column": 0, **source, **here})
+    return _arranged(graph, out, kind.arrangement) if kind.arrangement else out
 
 
 def bindings(role: str, source: Rows | Labels, dtype: np.dtype) -> Bindings:
-    values = source.values
+    values: Any = source.values
     if isinstance(source, Labels):
         return {f"{role}.source": values}
     if source.is_sparse:

@@ -1,0 +1,125 @@
+"""Pooling and its gradients. Each output cell has a list of the input cells that it draws on.
+
+The list of cell i is `sources[starts[i] : starts[i + 1]]`, as offsets in the input's row.
+"""
+
+from collections.abc import Callable
+
+from brisknet.backends.native.codegen.builder import Builder
+from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
+from brisknet.backends.native.codegen.values import Pointer, Type, Value
+
+Cell = Callable[[Value, Value, Value, Value], list[tuple[Pointer, Value]]]
+
+
+def _each_output(
+    k: Builder,
+    rows: Value,
+    cells: Value,
+    channels: Value,
+    x_row: Value,
+    out_row: Value,
+    starts: Pointer,
+    find: Cell,
+) -> None:
+    """Store what `find(input offset, cell, first entry, end)` gives, for each vector of channels."""
+    with k.loop(rows) as row, k.loop(cells) as cell:
+        first, end = starts[cell], starts[cell + 1]
+
+        def one_vector(channel: Value, mask: Value | None) -> None:
+            for out, value in find(row * x_row + channel, cell, first, end):
+                out.store(row * out_row + cell * channels + channel, value, mask)
+
+        k.each_vector(channels, one_vector)
+
+
+def _label(k: Builder, cell_offset: Value) -> Value:
+    return k.value(cell_offset.to(Type("i", k.real.bits)), Type("i", k.real.bits, k.lanes))
+
+
+@kernel
+def _max_pool(
+    k: Builder,
+    x: Reals,
+    x_row: Int,
+    out: Reals,
+    winners: Reals,
+    out_row: Int,
+    rows: Int,
+    cells: Int,
+    channels: Int,
+    starts: Ints,
+    sources: Ints,
+    records_winners: bool,
+) -> None:
+    """`winners` gets the offset of the first largest cell, as the bits of an integer."""
+
+    def find(origin: Value, cell: Value, first: Value, end: Value) -> list[tuple[Pointer, Value]]:
+        best, winner = (
+            k.variable(x.load(origin + sources[first])),
+            k.variable(_label(k, sources[first])),
+        )
+        with k.loop(end, start=first + 1) as entry:
+            values = x.load(origin + sources[entry])
+            wins = (values > best.get()) | (values != values)
+            best.set(k.where(wins, values, best.get()))
+            winner.set(k.where(wins, _label(k, sources[entry]), winner.get()))
+        return [(out, best.get()), (winners, winner.get().view(k.vector))][: 1 + records_winners]
+
+    _each_output(k, rows, cells, channels, x_row, out_row, starts, find)
+
+
+MAX_POOL = {
+    records: _max_pool.variant(records, records_winners=records) for records in (False, True)
+}
+
+
+@kernel
+def max_pool_gradient(
+    k: Builder,
+    x: Reals,
+    winners: Reals,
+    x_row: Int,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    cells: Int,
+    channels: Int,
+    starts: Ints,
+    sources: Ints,
+) -> None:
+    """Each cell adds up the gradients `x` of the windows that it won."""
+
+    def find(origin: Value, cell: Value, first: Value, end: Value) -> list[tuple[Pointer, Value]]:
+        total, label = k.variable(0.0, k.vector), _label(k, cell * channels)
+        with k.loop(end, start=first) as entry:
+            at = origin + sources[entry]
+            total.add(k.where(winners.load(at).view(label.type) == label, x.load(at), 0.0))
+        return [(out, total.get())]
+
+    _each_output(k, rows, cells, channels, x_row, out_row, starts, find)
+
+
+@kernel
+def mix_cells(
+    k: Builder,
+    x: Reals,
+    x_row: Int,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    cells: Int,
+    channels: Int,
+    starts: Ints,
+    sources: Ints,
+    shares: Reals,
+) -> None:
+    """Each cell is a weighted sum of its sources: average pooling, or its gradient."""
+
+    def find(origin: Value, cell: Value, first: Value, end: Value) -> list[tuple[Pointer, Value]]:
+        total = k.variable(0.0, k.vector)
+        with k.loop(end, start=first) as entry:
+            total.add(shares[entry] * x.load(origin + sources[entry]))
+        return [(out, total.get())]
+
+    _each_output(k, rows, cells, channels, x_row, out_row, starts, find)

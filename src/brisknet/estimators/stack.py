@@ -1,0 +1,235 @@
+"""What the two Net estimators share: any stack of layers, on rows or on grids."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from brisknet.architecture import (
+    Architecture,
+    architecture_of,
+    channels_look_misplaced,
+    with_channel_axis,
+)
+from brisknet.backends.contract import STORED_DTYPES, Arrangement, Model, Rows
+from brisknet.checks import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of, sequence_of
+from brisknet.estimators import defaults, parameters
+from brisknet.estimators.grids import find_axes
+from brisknet.estimators.trainable import Data, Request, Trainable
+from brisknet.initialisation import initialise
+from brisknet.layers import Dense, Layer
+from brisknet.layers.base import LAYERS
+from brisknet.layers.window import Shape
+from brisknet.network import as_shape
+from brisknet.training.recipe import Recipe
+from brisknet.training.rescaling import (
+    Rescaling,
+    is_well_scaled,
+    scaling_for_channels,
+    scaling_for_features,
+)
+from brisknet.training.schedules import CURVES
+from brisknet.training.state import TrainingState
+from brisknet.training.statistics import Survey
+
+AUTO = one_of("auto")
+AUGMENTATIONS = one_of("shift", "flip")
+SCALE_SAMPLE = (64, 2**16)  # the least and about the most values that input's scale is judged on
+PLAINLY_OTHER_SCALE = 20
+
+
+def chosen(setting: Any, choice: Any) -> Any:
+    return choice if isinstance(setting, str) and setting == "auto" else setting
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Stack(Trainable):
+    _ALLOWED: ClassVar = parameters.RUNNING | parameters.TRAINING | {
+        "layers": NONE | LAYERS,
+        "max_iter": AUTO | COUNT,
+        "learning_rate": one_of("auto", "constant", "invscaling", "adaptive", *CURVES),
+        "learning_rate_init": AUTO | POSITIVE,
+        "weight_decay": AUTO | NOT_NEGATIVE,
+        "augment": one_of("auto", None) | AUGMENTATIONS | sequence_of(AUGMENTATIONS),
+        "input_shape": NONE | COUNT | sequence_of(COUNT),
+        "channels_first": BOOLEAN,
+        "grid_rank": one_of(None, 1, 2, 3),
+    }  # fmt: skip
+    _SAVED_PRIVATELY: ClassVar = (*Trainable._SAVED_PRIVATELY, "_axes", "_input_size")
+
+    max_iter: int | str = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | str = "auto"
+    alpha: float = 0.0
+    weight_decay: float | str = "auto"
+    augment: Sequence[str] | str | None = "auto"
+    input_shape: Sequence[int] | int | None = None
+    channels_first: bool = False
+    grid_rank: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _flat_rows(self, X: Any, reset: bool = False) -> Any:
+        is_table = sparse.issparse(X) or hasattr(X, "columns")
+        if not is_table and not (type(X) is np.ndarray and X.dtype in STORED_DTYPES):
+            X = check_array(
+                X, dtype=STORED_DTYPES, allow_nd=True, ensure_all_finite=False, input_name="X"
+            )
+        shape: Shape = X.shape[1:]
+        if not reset:
+            self._require_shape(shape)
+        flat = super()._flat_rows(
+            X.reshape(len(X), math.prod(shape)) if len(shape) > 1 else X, reset
+        )
+        if reset:
+            self._axes = find_axes(
+                self._given_shape(shape), self.layers, self.grid_rank, self.channels_first
+            )
+        else:
+            self._point_out_another_scale(flat)
+        return flat
+
+    def _given_shape(self, shape: Shape) -> Shape:
+        if self.input_shape is None:
+            return shape
+        wanted = as_shape(self.input_shape)
+        if shape not in (wanted, (math.prod(wanted),)):
+            raise ValueError(f"X has examples of shape {shape}, but input_shape is {wanted}.")
+        return wanted
+
+    def _require_shape(self, shape: Shape) -> None:
+        axes = self._axes
+        alike = (
+            (axes.given, axes.grid, (*axes.grid, 1))
+            if axes.rank and axes.channels == 1
+            else (axes.given,)
+        )
+        if len(shape) > 1 and shape not in alike:
+            raise ValueError(
+                f"X has examples of shape {shape}, but the model was fitted on {axes.given}."
+            )
+
+    def _point_out_another_scale(self, X: Any) -> None:
+        least, most = SCALE_SAMPLE
+        sample = X.data[:most] if sparse.issparse(X) else X[:: 1 + X.size // most]
+        if sample.size < least:
+            return
+        typical, peak = self._input_size
+        sizes = np.abs(sample)
+        is_smaller = 0 < sizes.max() < typical / PLAINLY_OTHER_SCALE
+        if is_smaller or 0 < PLAINLY_OTHER_SCALE * peak < sizes.mean(dtype=float) < math.inf:
+            warnings.warn(
+                f"This input is on a different scale from the training data: it reaches "
+                f"{sizes.max():.3g}, and that reached {peak:.3g}. Scale both alike.",
+                stacklevel=2,
+            )
+
+    def _choices(self, n_rows: int) -> defaults.Choices:
+        return defaults.choose_recipe(
+            self._training.model.architecture, n_rows, self.layers is None
+        )
+
+    def _rows(self, X: Any, augment: Sequence[str] | str = ()) -> Rows:
+        axes = self._axes
+        if augment and not axes.rank:
+            raise ValueError("augment needs a grid: use convolutional layers, or give grid_rank.")
+        moves = Arrangement(axes.grid, axes.channels_first, "shift" in augment, "flip" in augment)
+        return self._network._rows(X, moves if axes.rank else None)
+
+    def _input_rows(self, X: Any, n_training_rows: int = 0) -> Rows:
+        augment = (
+            chosen(self.augment, self._choices(n_training_rows).augment) if n_training_rows else ()
+        )
+        rows, features = self._rows(X, augment or ()), self._training.rescaling.features
+        return Rows(rows.values, features, rows.arrangement) if features else rows
+
+    def _architecture(self, n_rows: int = 0) -> Architecture:
+        axes = self._axes
+        if self.layers is not None:
+            layers = tuple(self.layers)
+        else:
+            layers = defaults.choose_layers(axes, n_rows) if n_rows else self._network.layers
+        shape = axes.shape
+        if axes.rank and len(with_channel_axis(layers, shape)) != axes.rank + 1:
+            shape = (*axes.grid, axes.channels)
+            if with_channel_axis(layers, shape) != shape:
+                raise ValueError(
+                    "To pool signals without a convolution, give sizes as tuples: MaxPool((2,))."
+                )
+        architecture = architecture_of(layers, shape, self.n_outputs_)
+        if self.solver == "lbfgs" and (architecture.draws_noise or architecture.n_running):
+            raise ValueError('Dropout and BatchNorm need solver="adam" or "sgd".')
+        return architecture
+
+    def _point_out_habits(self, layers: Sequence[Layer]) -> None:
+        widths = (self.n_outputs_, len(getattr(self, "classes_", ())))
+        if layers and isinstance(layers[-1], Dense) and layers[-1].units in widths:
+            warnings.warn(
+                f"The last layer, {layers[-1]!r}, is as wide as the output. The output layer is "
+                "added for you, so this one only narrows the network: leave it out.",
+                stacklevel=2,
+            )
+        axes = self._axes
+        if (
+            axes.rank > 1
+            and not self.grid_rank
+            and axes.grid[0] in (1, 3)
+            and channels_look_misplaced((*axes.grid, axes.channels))
+        ):
+            warnings.warn(
+                f"Examples of shape {axes.given} are read as having {axes.channels} channels. If "
+                "that is wrong, change channels_first.",
+                stacklevel=2,
+            )
+
+    def _start(
+        self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
+    ) -> None:
+        architecture, axes = self._architecture(len(data.y)), self._axes
+        self._point_out_habits(self.layers or ())
+        model = Model(architecture, np.dtype(self.precision or np.float32))
+        initialise(model, random)
+        peak = float(max(survey.highest.max(), -survey.lowest.min()))
+        self._input_size = (min(float(np.sqrt(survey.mean_squares.mean())), peak), peak)
+
+        rescaling, before_layers = Rescaling(), None
+        if self._may_rescale(data, request):
+            # Where the network is ours, or is linear, there is no reason to hold back.
+            always = self.scale != "auto" or not self.layers
+            if axes.rank:
+                before_layers = scaling_for_channels(
+                    survey.by_channel(axes.channels, axes.channels_first), always
+                )
+            elif always or not is_well_scaled(survey):
+                before_layers = scaling_for_features(survey)
+            can_fold = not axes.rank and isinstance(architecture.stack[0].layer, Dense)
+            features, before_layers = (before_layers, None) if can_fold else (None, before_layers)
+            rescaling = Rescaling(features, self._target_scaling(data, always))
+        self._adopt(TrainingState(model, rescaling, random), data.X.dtype == np.float32)
+        self._network._scaling = before_layers
+
+    def _recipe(self, n_rows: int, is_partial: bool) -> Recipe:
+        choices = self._choices(n_rows)
+        schedule = chosen(self.learning_rate, "one_cycle")
+        # A stream has no end for a curve to aim at, and is best taken at a gentler rate.
+        is_flat = is_partial and schedule in CURVES
+        gentleness = 3 if is_flat or schedule not in CURVES else 1
+        automatic_rate = (0.03 if self.solver == "sgd" else choices.rate) / gentleness
+        return replace(
+            self._common_recipe(n_rows, choices.batch_size),
+            rate=chosen(self.learning_rate_init, automatic_rate),
+            schedule="constant" if is_flat else schedule,
+            epochs=chosen(self.max_iter, choices.epochs),
+            decay=chosen(self.weight_decay, choices.weight_decay if self.solver == "adam" else 0.0),
+            smoothing=chosen(getattr(self, "label_smoothing", 0.0), choices.label_smoothing),
+            stops_on_plateau=self.early_stopping,
+            warns_at_limit=False,
+        )

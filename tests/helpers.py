@@ -1,0 +1,43 @@
+"""Data and comparisons that several test files share."""
+
+import numpy as np
+from sklearn.datasets import make_classification
+
+from brisknet import Network
+
+
+def blobs(n_classes=3, n_rows=240, n_features=8, seed=0):
+    return make_classification(
+        n_rows, n_features, n_informative=5, n_classes=n_classes, n_clusters_per_class=1,
+        class_sep=1.5, random_state=seed,
+    )  # fmt: skip
+
+
+def line(n_rows=200, noise=0.0, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 4))
+    return X, X @ [1.0, 2.0, 3.0, 4.0] / 5 + noise * random.normal(size=n_rows)
+
+
+def assert_close(found, expected, dtype=np.float64):
+    """Equal to rounding, relative to the largest value."""
+    tolerance = 1e-11 if dtype == np.float64 else 2e-4
+    assert np.isfinite(found).all()
+    np.testing.assert_allclose(
+        found, expected, rtol=0, atol=tolerance * np.abs(expected).max() + 1e-30
+    )
+
+
+def assert_backends_agree(layers, X, y, n_outputs, dtype, training=True, **settings):
+    """The native outputs and gradient against NumPy's, which are always in float64."""
+    native, reference = (
+        Network(layers, X.shape[1:], n_outputs, random_state=0, **settings, **choice)
+        for choice in ({"precision": dtype.name, "backend": "native"}, {"backend": "numpy"})
+    )
+    reference.theta = native.theta
+    for found, expected in zip(native.activations(X), reference.activations(X), strict=True):
+        assert_close(found, expected, dtype)
+    cost, gradient = native.loss_and_gradient(X, y, training)
+    expected_cost, expected_gradient = reference.loss_and_gradient(X, y, training)
+    assert_close(cost, expected_cost, dtype)
+    assert_close(gradient, expected_gradient, dtype)

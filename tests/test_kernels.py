@@ -1,0 +1,120 @@
+"""Kernels on their own, and the code that each target gets."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import assert_close
+from scipy import special
+
+from brisknet.backends.contract import padded_zeros
+from brisknet.backends.native.codegen import compiler
+from brisknet.backends.native.codegen.kernel import Int, Reals, kernel, render
+from brisknet.backends.native.codegen.targets import TARGETS
+from brisknet.backends.native.codegen.values import Type
+from brisknet.backends.native.codegen.vector_math import VectorMath
+from brisknet.backends.native.kernels import product
+from brisknet.backends.native.library import GROUPS, NativeFunction, group_source, library_for
+
+SYSTEMS = {
+    "x86_64": ("x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"),
+    "aarch64": ("aarch64-unknown-linux-gnu", "arm64-apple-darwin"),
+}
+MULTIPLY_ADD = {"avx512": r"vfmadd.*%zmm", "avx2": r"vfmadd.*%ymm", "neon": r"fmla"}
+
+
+def call(function, *arguments):
+    words = [each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments]
+    words = np.array(words, np.int64)
+    function(words.ctypes.data)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("name", TARGETS)
+def test_every_target_is_vectorised_and_calls_nothing_outside(name, group, dtype):
+    target = TARGETS[name]
+    system = SYSTEMS[target.architecture][dtype == np.float32]
+    assembly = compiler.compile_assembly(group_source(group, target, dtype), target, system)
+    assert re.search(MULTIPLY_ADD[name], assembly)
+    assert name == "avx512" or "zmm" not in assembly
+    defined = set(re.findall(r"^([\w.$@]+):", assembly, re.MULTILINE))
+    mentions = (
+        r"^\s+(?:callq?|jmp|bl?)\s+([\w.$]+)$",
+        # The large code model loads an address before it calls.
+        r"movabsq\s+\$([A-Za-z_.][\w.$@]*)",
+        r":abs_g0_nc:([\w.$]+)",
+        r"([\w.$]+)@(?:GOT)?PAGE\b",
+    )
+    used = {name for each in mentions for name in re.findall(each, assembly, re.MULTILINE)}
+    assert used
+    assert used <= defined
+
+
+@kernel
+def apply(k, x: Reals, count: Int, function: str):
+    k.each_vector(
+        count,
+        lambda at, mask: x.store(at, getattr(VectorMath(k), function)(x.load(at, mask)), mask),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "low", "high"),
+    [
+        ("exp", np.exp, -80, 88),
+        ("expm1", np.expm1, -30, 30),
+        ("log", np.log, 1e-30, 1e4),
+        ("log1p", np.log1p, 0, 1),
+        ("tanh", np.tanh, -30, 30),
+        ("normal_cdf", special.ndtr, -3, 9),
+    ],
+)
+def test_vector_functions_are_accurate_and_keep_nan(name, reference, low, high, target, dtype):
+    variant = apply.variant(name, function=name)
+    source = render([variant], TARGETS[target], Type("f", 8 * dtype.itemsize))
+    code = compiler.compile_object(source, TARGETS[target])
+    function = NativeFunction(
+        compiler.load_object(code, TARGETS[target], [variant.name])[variant.name]
+    )
+    x = np.concatenate(
+        [np.linspace(low, high, 5001), np.geomspace(1e-20, 1, 500), [np.nan]]
+    ).astype(dtype)
+    found = x.copy()
+    call(function, found, len(found))
+    np.testing.assert_allclose(found, reference(x.astype(float)), rtol=16 * np.finfo(dtype).eps)
+    if name == "exp":
+        extremes = np.array([-np.inf, -1e4, 1e4, np.inf], dtype)
+        call(function, extremes, 4)
+        assert extremes.tolist() == [0, 0, np.inf, np.inf]
+
+
+def matrix(values, dtype, transposed=False):
+    """Padded as scratch is, with NaN in the padding to show that it is never used."""
+    values = values.T if transposed else values
+    rows, stride = len(values), values.shape[1] // 16 * 16 + 16
+    stored = padded_zeros(rows * stride, dtype).reshape(rows, stride)
+    stored[:] = np.nan
+    view = stored[:, : values.shape[1]]
+    view[:] = values
+    return view.T if transposed else view
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_product_matches_numpy_and_skipping_zeros_changes_no_bit(seed, target, dtype):
+    random = np.random.default_rng(seed)
+    rows, columns, depth = np.exp(random.uniform(0, np.log(330), 3)).astype(int).tolist()
+    kept = random.random((rows, depth)) < random.choice([0.05, 0.4, 1])
+    a = matrix(random.normal(size=(rows, depth)) * kept, dtype, seed % 2)
+    b = matrix(random.normal(size=(depth, columns)), dtype, seed % 3 == 0)
+    bias = matrix(random.normal(size=(1, columns)), dtype)
+    library = library_for(TARGETS[target], dtype)
+    scratch = padded_zeros(product.scratch_bytes(library.target, depth), np.dtype("u1"))
+    results = []
+    for skip_zeros in (0, 1):
+        c = matrix(np.zeros((rows, columns)), dtype)
+        a_strides, b_strides, c_strides = (np.array(m.strides) // dtype.itemsize for m in (a, b, c))
+        arguments = (a, *a_strides, b, *b_strides, bias, 0, c, c_strides[0], rows, columns, depth)
+        call(library.function(product.product), *arguments, skip_zeros, scratch, 0)
+        results.append(c)
+    assert_close(results[0], a.astype(float) @ b + bias, dtype)
+    np.testing.assert_array_equal(*results)
