@@ -85,11 +85,7 @@ def only_method(monkeypatch):
     """Force the planner's hand. Plans are kept by architecture, so those are forgotten too."""
 
     def force(choose):
-        monkeypatch.setattr(
-            convolution,
-            "_methods",
-            lambda graph, parameters, window: [choose(graph, window, parameters.outputs)],
-        )
+        monkeypatch.setattr(convolution, "_methods", lambda *problem: [choose(*problem)])
 
     architecture_of.cache_clear()
     yield force
@@ -125,10 +121,11 @@ def test_each_winograd_tiling(tiling, shape, padding, only_method, monkeypatch, 
     assert_backends_agree(layers, X, rng.integers(3, size=27), 3, np.dtype("f8"))
 
 
-@pytest.mark.parametrize("n_merged", [2, 3, 6])
+@pytest.mark.parametrize("n_merged", [2, 3, 5, 6])
 @pytest.mark.parametrize("geometry", [{}, {"stride": 2}, {"dilation": (2, 3)}])
-def test_merged_positions(n_merged, geometry, only_method, target, rng):
-    only_method(lambda graph, window, filters: Direct(graph, window, filters, n_merged))
+def test_merged_positions(n_merged, geometry, only_method, monkeypatch, target, rng):
+    monkeypatch.setattr(Direct, "choices", lambda *problem: [Direct(*problem, n_merged)])
+    only_method(lambda *problem: Direct(*problem, n_merged))
     layers = [Conv2D(3, 5, padding="same"), Conv2D(6, (2, 3), padding="same", **geometry)]
     assert_backends_agree(
         layers, rng.normal(size=(21, 5, 24, 1)), rng.integers(3, size=21), 3, np.dtype("f8")

@@ -42,11 +42,10 @@ class Classifier(ClassifierMixin, Trainable):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
-        is_softmax = self.network_.output_activation is None
-        probabilities = self._read(X, "softmax" if is_softmax else "logistic")
-        return (
-            np.hstack([1 - probabilities, probabilities]) if self.n_outputs_ == 1 else probabilities
-        )
+        if self.network_.n_outputs == 1:
+            logits = self._read(X, "identity")
+            return np.asarray(special.expit(np.hstack([-logits, logits])))
+        return self._read(X, "softmax" if self._labels.is_softmax else "logistic")
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`, taken from the logits where that underflows."""

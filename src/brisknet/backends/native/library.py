@@ -23,6 +23,7 @@ from brisknet.backends.native.kernels import (
     sparse,
     statistics,
     team,
+    tiles,
     update,
     windows,
     winograd,
@@ -56,6 +57,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
     ),
     "grid": (
         augment.arrange,
+        tiles.indexed_product,
         windows.clear,
         windows.fold,
         windows.move_runs,

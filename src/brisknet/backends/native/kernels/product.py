@@ -90,20 +90,20 @@ def _multiply_block(
         sparse_cost.set(masks[BLOCK_ROWS] * step_cost + rows * ROW_OVERHEAD)
         with k.when(sparse_cost.get() < rows * depth * vectors):
             tiled_rows.set(0)
-    # A last tile that would be mostly repeats is cheaper row by row.
-    n_tiles = k.ceil_div(vectors, widest)
-    tile_vectors = k.ceil_div(vectors, n_tiles)
+    # A last row on its own is cheaper as a row than as a tile.
+    tile_vectors = k.ceil_div(vectors, k.ceil_div(vectors, widest))
     for width, height in enumerate(k.target.tile_rows, start=1):
-        spare = tiled_rows.get() % height
-        with k.when((tile_vectors == width) & (spare * step_cost < height * vectors)):
-            tiled_rows.add(-spare)
+        with k.when((tile_vectors == width) & (tiled_rows.get() % height == 1)):
+            tiled_rows.add(-1)
     tiled = tiled_rows.get()
 
     with k.when(tiled > 0), k.blocks(vectors, tile_vectors) as (first, count):
         column = first * k.lanes
         for width, height in enumerate(k.target.tile_rows, start=1):
             with k.when(count == width):
-                wished = take_wishes(k, wishes, k.ceil_div(tiled, height), depth * (width * height))
+                wished = take_wishes(
+                    k, wishes, k.maximum(tiled // height, 1), depth * (width * height)
+                )
                 dense_tiles.variant(width, vectors=width)(
                     k, a=a, b=b + column, start=start + column, c=c + column,
                     rows=tiled, depth=depth, **strides, **wished,

@@ -1,11 +1,61 @@
-"""The two inner loops of the product. Both compute c = start + a b for at most 64 steps of depth.
+"""The inner loops of every product, which compute c = start + a b.
 
 They add in the same order with the same rounding, so choosing one never changes a result.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
+from brisknet.backends.native.codegen.values import Pointer, Value
 from brisknet.backends.native.kernels.wishes import grant
+
+
+class _Strided(NamedTuple):
+    address: Pointer
+    stride: Value
+
+    def row(self, index: Value) -> Pointer:
+        return self.address + index * self.stride
+
+
+def _tiles(
+    k: Builder,
+    a_row: Callable[[Value], Pointer],
+    a_offset: Callable[[Value], Value],
+    b: _Strided,
+    start: _Strided,
+    c: _Strided,
+    sizes: tuple[Value, int, Value],
+    each_tile: Callable[[Value], None] = lambda number: None,
+) -> None:
+    """Hold a tile of c in registers, so that each load feeds several multiply-adds."""
+    rows, vectors, depth = sizes
+    columns, height = range(0, vectors * k.lanes, k.lanes), k.target.tile_rows[vectors - 1]
+
+    def compute(tile: list[Value]) -> None:
+        sums = [[k.variable(start.row(row).load(j)) for j in columns] for row in tile]
+        a_rows = [a_row(row) for row in tile]
+        with k.loop(depth) as step:
+            b_vectors, offset = [b.row(step).load(j) for j in columns], a_offset(step)
+            for a_values, row_sums in zip(a_rows, sums, strict=True):
+                factor = k.value(a_values[offset], k.vector)
+                for total, b_vector in zip(row_sums, b_vectors, strict=True):
+                    total.set(k.multiply_add(factor, b_vector, total.get()))
+        for row, row_sums in zip(tile, sums, strict=True):
+            for j, total in zip(columns, row_sums, strict=True):
+                c.row(row).store(j, total.get())
+
+    whole = rows // height
+    with k.loop(whole) as number:
+        each_tile(number)
+        compute([number * height + i for i in range(height)])
+    # A ragged tile computes its last row several times over, in the smaller size if it can.
+    left = rows - whole * height
+    for low, high in ((0, height // 2), (height // 2, height)):
+        with k.when((left > low) & (left <= high)):
+            compute([k.minimum(whole * height + i, rows - 1) for i in range(high)])
 
 
 @kernel
@@ -27,24 +77,42 @@ def dense_tiles(
     wish_pace: Int,
     vectors: int,
 ) -> None:
-    """Hold a tile of c in registers, so that each load feeds several multiply-adds."""
-    columns = range(0, vectors * k.lanes, k.lanes)
-    height = k.target.tile_rows[vectors - 1]
-    with k.loop(rows, step=height) as first:
-        grant(k, first // height, wished, last_wished, wish_pace)
-        # A ragged tile computes its last row several times over.
-        tile = [k.minimum(first + i, rows - 1) for i in range(height)]
-        sums = [[k.variable((start + row * start_row).load(j)) for j in columns] for row in tile]
-        a_rows = [a + row * a_row for row in tile]
-        with k.loop(depth) as step:
-            b_vectors = [(b + step * b_step).load(j) for j in columns]
-            for a_values, row_sums in zip(a_rows, sums, strict=True):
-                factor = k.value(a_values[step * a_step], k.vector)
-                for total, b_vector in zip(row_sums, b_vectors, strict=True):
-                    total.set(k.multiply_add(factor, b_vector, total.get()))
-        for row, row_sums in zip(tile, sums, strict=True):
-            for j, total in zip(columns, row_sums, strict=True):
-                (c + row * c_row).store(j, total.get())
+    _tiles(
+        k, _Strided(a, a_row).row, lambda step: step * a_step,
+        _Strided(b, b_step), _Strided(start, start_row), _Strided(c, c_row), (rows, vectors, depth),
+        lambda number: grant(k, number, wished, last_wished, wish_pace),
+    )  # fmt: skip
+
+
+@kernel
+def indexed_product(
+    k: Builder,
+    a: Reals,
+    row_offsets: Ints,
+    step_offsets: Ints,
+    b: Reals,
+    b_step: Int,
+    start: Reals,
+    start_row: Int,
+    c: Reals,
+    c_row: Int,
+    rows: Int,
+    columns: Int,
+    depth: Int,
+) -> None:
+    """a[i, s] lies at `row_offsets[i] + step_offsets[s]`, so windows need not be copied out."""
+    vectors, widest = k.ceil_div(columns, k.lanes), len(k.target.tile_rows)
+    with k.blocks(vectors, k.ceil_div(vectors, k.ceil_div(vectors, widest))) as (first, count):
+        pairs = ((b, b_step), (start, start_row), (c, c_row))
+        b_part, start_part, c_part = (
+            _Strided(at + first * k.lanes, stride) for at, stride in pairs
+        )
+        for width in range(1, widest + 1):
+            with k.when(count == width):
+                _tiles(
+                    k, lambda row: a + row_offsets[row], lambda step: step_offsets[step],
+                    b_part, start_part, c_part, (rows, width, depth),
+                )  # fmt: skip
 
 
 @kernel

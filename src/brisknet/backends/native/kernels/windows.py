@@ -14,12 +14,12 @@ def clear(k: Builder, out: Reals, count: Int) -> None:
 
 @kernel
 def move_runs(
-    k: Builder, source: Reals, source_at: Ints, out: Reals, out_at: Ints, count: Int, length: Int
+    k: Builder, source: Reals, source_at: Ints, out: Reals, out_at: Ints, count: Int, lengths: Ints
 ) -> None:
-    """Copy `count` runs of exactly `length` values."""
+    """Copy `count` runs of exactly the given `lengths`."""
     with k.loop(count) as run:
         here, there = source + source_at[run], out + out_at[run]
-        k.each_vector(length, lambda at, mask: there.store(at, here.load(at), mask))
+        k.each_vector(lengths[run], lambda at, mask: there.store(at, here.load(at), mask))
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from brisknet.backends.native.kernels import windows
 from brisknet.backends.native.planning.geometry import lattice, strides_of
 from brisknet.backends.native.planning.graph import ROWS, Graph, ceil_div, round_up
-from brisknet.backends.native.planning.program import Affine, Piece
+from brisknet.backends.native.planning.program import Affine, Piece, Size
 from brisknet.layers.window import Window
 
 
@@ -40,31 +40,37 @@ class Patches:
         )
 
     @cached_property
-    def _tables(self) -> dict[str, int]:
-        window, lanes, constant = self._window, self._graph.lanes, self._graph.writer.constant
-        steps = [step * stride for step, stride in zip(window.stride, self._strides, strict=True)]
+    def _runs(self) -> np.ndarray:
+        """Where each run of values starts in a window."""
+        window = self._window
         gaps = [gap * stride for gap, stride in zip(window.dilation, self._strides, strict=True)]
-        run = run_length(window)
-        runs = lattice(window.size, gaps)[:: run // window.channels]
-        within = np.arange(0, run, lanes)
-        parts = (
-            runs[:, None] + within,
-            np.arange(len(runs))[:, None] * run + within,
-            np.minimum(run - within, lanes),
-        )
-        pieces = np.stack(np.broadcast_arrays(*parts), axis=-1)
-        return {
-            "positions": constant(lattice((self._group, *window.out), [self._grid_row, *steps])),
-            "pieces": constant(pieces),
-            "n_pieces": pieces.size // 3,
-        }
+        return lattice(window.size, gaps)[:: run_length(window) // window.channels, None]
 
-    def _arguments(self, grid: Affine, patches: Affine, block: Piece) -> dict[str, Affine | int]:
-        positions = block.start * 8 + self._tables["positions"]
+    def positions(self, block: Piece) -> Affine:
+        """The table of where each of the block's windows starts in the grid."""
+        window = self._window
+        steps = [step * stride for step, stride in zip(window.stride, self._strides, strict=True)]
+        return block.start * 8 + self._graph.writer.constant(
+            lattice((self._group, *window.out), [self._grid_row, *steps])
+        )
+
+    def values(self) -> int:
+        """The table of where each value lies in a window."""
+        return self._graph.writer.constant(self._runs + np.arange(run_length(self._window)))
+
+    def _arguments(self, grid: Affine, patches: Affine, block: Piece) -> dict[str, Size]:
+        run, lanes = run_length(self._window), self._graph.lanes
+        within = np.arange(0, run, lanes)
+        in_row = np.arange(len(self._runs))[:, None] * run + within
+        pieces = np.stack(
+            np.broadcast_arrays(self._runs + within, in_row, np.minimum(run - within, lanes)),
+            axis=-1,
+        )
         return {
-            **self._tables,
-            "positions": positions,
             "grid": grid,
+            "positions": self.positions(block),
+            "pieces": self._graph.writer.constant(pieces),
+            "n_pieces": in_row.size,
             "patches": patches,
             "stride": self.stride,
             "count": block.size,
@@ -81,7 +87,7 @@ class Patches:
         (source, source_at), (out, out_at) = ends if inwards else ends[::-1]
         writer.call(
             windows.move_runs, source=source, source_at=source_at, out=out, out_at=out_at,
-            count=ROWS * math.prod(window.grid[:-1]), length=window.grid[-1] * window.channels,
+            count=ROWS * math.prod(window.grid[:-1]), lengths=writer.constant(np.full(len(plain), window.grid[-1] * window.channels)),
         )  # fmt: skip
 
     def clear(self, copy: Affine) -> None:

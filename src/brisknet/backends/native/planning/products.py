@@ -22,6 +22,7 @@ class Matrix(NamedTuple):
         return Matrix(self.address, self.column, self.row, self.density)
 
 
+NARROWEST_TILE_SLOTS = 1.3  # a tile of one vector is bound by its loads
 ZERO = Matrix(0, 0)
 
 
@@ -34,11 +35,18 @@ def _sparse_slots(vectors: int, density: float) -> float:
     return density * step_cost + product.ROW_OVERHEAD / product.BLOCK_DEPTH
 
 
-def slots(graph: Graph, columns: int, density: float) -> float:
+def dense_slots(graph: Graph, columns: int) -> float:
     """Multiply-add slots spent on each value of a, when b has so many columns."""
+    return max(ceil_div(columns, graph.lanes), NARROWEST_TILE_SLOTS)
+
+
+def slots(graph: Graph, columns: int, density: float) -> float:
+    """The same, where zeros are skipped if that pays."""
     vectors = ceil_div(columns, graph.lanes)
     n_panels = ceil_div(vectors, graph.target.panel_vectors)
-    return min(vectors, n_panels * _sparse_slots(ceil_div(vectors, n_panels), density))
+    return min(
+        dense_slots(graph, columns), n_panels * _sparse_slots(ceil_div(vectors, n_panels), density)
+    )
 
 
 def multiply(

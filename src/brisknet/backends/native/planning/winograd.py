@@ -21,7 +21,13 @@ from brisknet.backends.native.planning.graph import (
     round_up,
 )
 from brisknet.backends.native.planning.partials import Partials
-from brisknet.backends.native.planning.products import ZERO, Matrix, multiply, scratch_for
+from brisknet.backends.native.planning.products import (
+    ZERO,
+    Matrix,
+    dense_slots,
+    multiply,
+    scratch_for,
+)
 from brisknet.backends.native.planning.program import Affine, Size
 from brisknet.layers.window import Shape, Window
 
@@ -30,7 +36,7 @@ MOST_POINTS_BY_RANK = {1: 8, 2: 6, 3: 4}  # per axis; errors stay near 1e-5 of t
 PRECISIONS = (np.dtype(np.float32),)
 LEAST_TILES = 32
 BAND_BYTES = 384 * 1024
-TRANSFORM_SLOTS = 4  # per vector of a point
+TRANSFORM_SLOTS = 7  # per vector of a point
 WEIGHT_SLOTS = 5  # to bring a vector of transformed weights near
 CALL_SLOTS = 400
 
@@ -49,7 +55,7 @@ class _Side:
 
 
 class Winograd:
-    """Has the methods of `Direct`."""
+    """An alternative to `Direct`, for the output and for the weights' gradient."""
 
     def __init__(
         self, graph: Graph, window: Window, filters: int, tilings: tuple[Tiling, ...]
@@ -85,32 +91,20 @@ class Winograd:
         )
         return [cls(graph, window, filters, tilings) for tilings in itertools.product(*per_axis)]
 
-    def forward_cost(self, x_density: float) -> float:
+    def forward_cost(self) -> float:
         inputs, outputs = (each / self._graph.lanes for each in self._padded)
         weights = self._window.channels * outputs
-        per_tile = weights * (1.15 if outputs < 2 else 1.05) + TRANSFORM_SLOTS * (inputs + outputs)
+        per_tile = self._window.channels * dense_slots(
+            self._graph, self._filters
+        ) + TRANSFORM_SLOTS * (inputs + outputs)
         per_call = (weights * WEIGHT_SLOTS + CALL_SLOTS) / self._capacity
         return self._points * self._n_tiles * (per_tile + per_call)
 
-    def weight_gradient_cost(self, x_density: float, dz_density: float) -> float:
+    def weight_gradient_cost(self, dz_density: float) -> float:
         per_chunk = (
             2 * TRANSFORM_SLOTS * self._window.channels * self._padded[1] / self._graph.lanes
         )
-        return self.forward_cost(1.0) + self._points * per_chunk / self._graph.chunk
-
-    def input_gradient_cost(self, dz_density: float) -> float:
-        return self._reversed().forward_cost(1.0)
-
-    def _reversed(self) -> "Winograd":
-        """The input's gradient is a convolution of the output's, with the filter turned around."""
-        window = self._window
-        before = tuple(
-            size - 1 - margin for size, margin in zip(window.size, window.before, strict=True)
-        )
-        window = replace(
-            window, grid=window.out, out=window.grid, channels=self._filters, before=before
-        )
-        return Winograd(self._graph, window, self._window.channels, self._tilings)
+        return self.forward_cost() + self._points * per_chunk / self._graph.chunk
 
     def _transform(
         self, kind: str, side: _Side, points: Affine, padded: int, spare: list[Affine]
@@ -187,9 +181,7 @@ class Winograd:
         rank = len(self._tilings)
         return _Side(address, 0, self._window.size, values, (0,) * rank, (1,) * rank)
 
-    def forward(
-        self, x: Buffer, weights: Affine, prepare: list[Emit], has_bias: bool = True
-    ) -> Buffer:
+    def forward(self, x: Buffer, weights: Affine, prepare: list[Emit]) -> Buffer:
         graph, window, filters = self._graph, self._window, self._filters
         out = graph.buffer(window.n_positions * filters, group=self.group)
         values = window.channels * filters
@@ -206,7 +198,7 @@ class Winograd:
             with self._bands(x, out) as (source, result, n_tiles):
                 self._transform("inputs", source, inputs, self._padded[0], spare)
                 bias = self._bias_point()
-                start = Matrix(biases, 0) if has_bias else ZERO
+                start = Matrix(biases, 0)
                 for first, count, initial in (
                     (0, bias, ZERO),
                     (bias, 1, start),
@@ -229,26 +221,6 @@ class Winograd:
             Node(emit, [x], [out], self.group, prepare=[*prepare, transform_weights])
         )
         return out
-
-    def input_gradient(self, dz: Buffer, weights: Affine) -> Buffer:
-        graph, channels, filters, taps = (
-            self._graph,
-            self._window.channels,
-            self._filters,
-            self._window.n_taps,
-        )
-        tap_bytes = channels * filters * graph.item
-        turned = graph.shared(taps * tap_bytes + graph.lanes * channels * graph.item)
-
-        def turn() -> None:
-            with graph.writer.repeat(taps, 1) as tap:
-                graph.writer.call(
-                    layout.transpose, source=weights + (tap.start * -1 + (taps - 1)) * tap_bytes,
-                    source_row=filters, out=turned + tap.start * tap_bytes, out_row=channels,
-                    rows=channels, columns=filters,
-                )  # fmt: skip
-
-        return self._reversed().forward(dz, turned, [turn], has_bias=False)
 
     def weight_gradient(self, x: Buffer, dz: Buffer, partials: Partials) -> None:
         graph, window, filters, padded = self._graph, self._window, self._filters, self._padded[1]
