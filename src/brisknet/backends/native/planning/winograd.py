@@ -31,7 +31,7 @@ from brisknet.backends.native.planning.products import (
 from brisknet.backends.native.planning.program import Affine, Size
 from brisknet.layers.window import Shape, Window
 
-MOST_POINTS_BY_RANK = {1: 8, 2: 6, 3: 4}  # per axis; errors stay near 1e-5 of the largest output
+MOST_POINTS_BY_RANK = {1: 8, 2: 8, 3: 6}  # per axis; errors stay near 1e-5 of the largest output
 # Double precision is for checking, where equal windows should give equal bits.
 PRECISIONS = (np.dtype(np.float32),)
 LEAST_TILES = 32
