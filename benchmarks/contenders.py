@@ -4,6 +4,7 @@ import itertools
 import warnings
 
 import numpy as np
+
 from workloads import RATE
 
 
@@ -42,6 +43,7 @@ def sklearn(workload, X, y):
 def pytorch(workload, X, y):
     """Tensors in memory, no DataLoader, channels last, and fused Adam."""
     import torch
+
     import torch_network
 
     torch.set_flush_denormal(True)

@@ -13,9 +13,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
+
 import contenders
 import memory
-import numpy as np
 import workloads
 
 LEARNING_MARGIN = 0.03  # of accuracy, between seeds and initialisations

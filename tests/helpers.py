@@ -1,5 +1,7 @@
 """Data and comparisons that several test files share."""
 
+import gzip
+
 import numpy as np
 from sklearn.datasets import make_classification
 
@@ -41,3 +43,14 @@ def assert_backends_agree(layers, X, y, n_outputs, dtype, training=True, **setti
     expected_cost, expected_gradient = reference.loss_and_gradient(X, y, training)
     assert_close(cost, expected_cost, dtype)
     assert_close(gradient, expected_gradient, dtype)
+
+
+def idx_bytes(array):
+    header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return header + array.astype(np.uint8).tobytes()
+
+
+def write_idx_pair(folder, name, X, y, suffix=""):
+    for role, array in (("images-idx3", X), ("labels-idx1", y)):
+        content = gzip.compress(idx_bytes(array)) if suffix else idx_bytes(array)
+        (folder / f"{name}-{role}-ubyte{suffix}").write_bytes(content)

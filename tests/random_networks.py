@@ -4,8 +4,8 @@ import numpy as np
 
 from brisknet import Network, layers
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
+from brisknet.layers.convolution import CONVOLUTIONS
 
-CONVOLUTIONS = {1: layers.Conv1D, 2: layers.Conv2D, 3: layers.Conv3D}
 SMOOTH = ("identity", "tanh", "silu")
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import assert_backends_agree, assert_close, blobs
 from scipy import sparse
 
 from brisknet import MLPClassifier, MLPRegressor, Network
 from brisknet.backends.contract import Labels, Rows
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
 from brisknet.layers import Activation, Dense, Dropout
+from helpers import assert_backends_agree, assert_close, blobs
 
 
 def log_uniform(random, low, high):

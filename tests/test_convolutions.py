@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from helpers import assert_backends_agree, assert_close
-from random_networks import CONVOLUTIONS, random_network
 
 from brisknet import Network
 from brisknet.architecture import architecture_of
@@ -22,6 +20,9 @@ from brisknet.layers import (
     MaxPool,
     Residual,
 )
+from brisknet.layers.convolution import CONVOLUTIONS
+from helpers import assert_backends_agree, assert_close
+from random_networks import random_network
 
 
 @pytest.mark.parametrize("seed", range(60))

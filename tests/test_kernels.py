@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from helpers import assert_close
 from scipy import special
 
 from brisknet.backends.contract import padded_zeros
@@ -15,6 +14,7 @@ from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.backends.native.kernels import product
 from brisknet.backends.native.library import GROUPS, NativeFunction, group_source, library_for
+from helpers import assert_close
 
 SYSTEMS = {
     "x86_64": ("x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"),

@@ -7,15 +7,15 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, blobs, line
 from scipy import sparse
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
-from test_sklearn_faults import held_out_rows
 
 from brisknet import MLPClassifier, MLPRegressor
+from helpers import assert_close, blobs, line
+from test_sklearn_faults import held_out_rows
 
 
 def test_dropout_hinders_memorising_and_takes_a_rate_per_layer(rng):

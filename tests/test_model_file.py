@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import safetensors
 import safetensors.numpy
-from helpers import blobs, line
 
 import brisknet
 from brisknet import MLPClassifier, MLPRegressor
 from brisknet.io import model_file
+from helpers import blobs, line
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_close, blobs
 from scipy import special, stats
 
 from brisknet import Network
 from brisknet.backends.array.operations import ArrayOperations
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
 from brisknet.layers import Dense, Dropout
+from helpers import assert_close, blobs
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "squared_error"])

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import blobs
 
 from brisknet import MLPClassifier, MLPRegressor, backends, threads
 from brisknet.backends.native.codegen import cache, compiler
 from brisknet.backends.native.governor import Governor
+from helpers import blobs
 
 
 def test_the_cache_builds_once_and_replaces_what_is_damaged(tmp_path, monkeypatch):

@@ -6,7 +6,6 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import assert_close, blobs, line
 from scipy import sparse, special
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -15,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from brisknet import MLPClassifier, MLPRegressor
+from helpers import assert_close, blobs, line
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(50_000, 200_000), (1e-4, 0), (1, 1e9)])

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from helpers import assert_close, blobs, line
 from scipy import sparse
 from sklearn import neural_network
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import brisknet
 from brisknet import MLPClassifier, MLPRegressor
+from helpers import assert_close, blobs, line
 
 TASKS = ("binary", "multiclass", "multilabel", "regression", "multioutput", "poisson")
 

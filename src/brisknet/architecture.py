@@ -22,7 +22,7 @@ MOST_COLOUR_CHANNELS = 4
 
 
 def with_channel_axis(layers: tuple[Layer, ...], shape: Shape) -> Shape:
-    """The input's shape with its one channel, if the layers expect a grid and it has no channels."""
+    """The input's shape, with one channel added if it is a grid that has none."""
     rank = first_grid_rank(layers)
     if rank is None:
         return shape

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from brisknet.checks import COUNT, NONE, sequence_of
 from brisknet.io.idx import read_idx_folder
 
-__all__ = ["load_fashion_mnist", "load_mnist", "make_rings"]
+__all__ = ["load_fashion_mnist", "load_images", "load_mnist", "make_rings"]
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 N_TRAINING_IMAGES = 60_000
@@ -21,8 +22,29 @@ def make_rings() -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([radii * np.sin(angles), radii * np.cos(angles)]), np.repeat([0, 1], 100)
 
 
+def load_images(
+    folder: str | os.PathLike[str], size: int | tuple[int, int] | None = None
+) -> tuple[np.ndarray, np.ndarray | None, list[Path]]:
+    """X, y, paths of the PNG and JPEG files in a folder.
+
+    y holds the names of the sub-folders, or is None if there are none. X is uint8, of shape
+    (n, height, width, 3), or (n, height, width) if all are grey. Pictures are turned upright, put
+    on white if transparent, and stretched to `size`: a side, or (height, width). By default that
+    is their usual size, shrunk to at most 96 x 96 pixels' worth.
+    """
+    from brisknet.io.images import read_images
+
+    (NONE | COUNT | sequence_of(COUNT)).check("size", size)
+    if size is None:
+        return read_images(Path(folder).expanduser(), None)
+    if np.shape(size) not in ((), (2,)):
+        raise ValueError(f"size must be a side, or (height, width); got {size}.")
+    height, width = np.broadcast_to(size, 2).tolist()
+    return read_images(Path(folder).expanduser(), (height, width))
+
+
 def load_mnist(path: str | os.PathLike[str] | None = None) -> Split:
-    """X_train, y_train, X_test, y_test of LeCun, Cortes and Burges's digits; X is uint8 (n, 28, 28).
+    """X_train, y_train, X_test, y_test of LeCun, Cortes and Burges's digits, as uint8 images.
 
     `path` is a folder with the four IDX files. Without it, scikit-learn fetches the data from
     OpenML and keeps it in its own cache.

@@ -5,27 +5,32 @@ from typing import NamedTuple
 
 from brisknet.architecture import Architecture
 from brisknet.estimators.grids import Axes
-from brisknet.layers import (
-    Activation,
-    BatchNorm,
-    Conv1D,
-    Conv2D,
-    Conv3D,
-    Dense,
-    Dropout,
-    GlobalAvgPool,
-    Layer,
-    MaxPool,
-)
+from brisknet.layers import Activation, BatchNorm, Dense, Dropout, GlobalAvgPool, Layer, MaxPool
+from brisknet.layers.convolution import CONVOLUTIONS
+from brisknet.layers.window import Sizes
 
-CONVOLUTIONS = {1: Conv1D, 2: Conv2D, 3: Conv3D}
-MOST_CELLS = {
-    1: 1024,
-    2: 48 * 48,
-    3: 20**3,
-}  # after the first layer; larger grids start with a stride
-MULTIPLY_ADDS = 1.5e13  # of forward passes in a whole fit: about two minutes on two cores
-LEAST_EPOCHS = 2
+# With fewer rows than this, a dense layer on top of the grid would mostly memorise them.
+MANY_ROWS = 2000
+BUDGET = 1.25e13  # multiply-adds in a fit's forward passes: about two minutes on two cores
+WANTED_STEPS = 4000
+LEAST_EPOCHS, USUAL_EPOCHS, MOST_EPOCHS = 2, 20, 300
+
+
+class Style(NamedTuple):
+    """Strides shrink a grid to `most_cells`, then pooling until no side is over `last_side`."""
+
+    kernel_size: int
+    most_cells: int
+    last_side: int
+    first_filters: int
+    most_filters: int
+
+
+STYLES = {
+    1: Style(5, 1024, 32, 32, 64),
+    2: Style(3, 48**2, 8, 32, 128),
+    3: Style(3, 20**3, 6, 16, 64),
+}
 
 
 class Choices(NamedTuple):
@@ -37,59 +42,53 @@ class Choices(NamedTuple):
     augment: tuple[str, ...] = ()
 
 
+def _halve(grid: list[int]) -> Sizes:
+    """Halve the longer axes in place, and give the steps that do so."""
+    steps = [2 if 2 * length > max(grid) else 1 for length in grid]
+    grid[:] = [-(-length // step) for length, step in zip(grid, steps, strict=True)]
+    return steps[0] if len(set(steps)) == 1 else steps
+
+
 def choose_layers(axes: Axes, n_rows: int) -> tuple[Layer, ...]:
     if not axes.rank:
-        return (Dense(128), Dense(128)) if n_rows < 2000 else (Dense(256), Dense(256))
-    convolution, grid = CONVOLUTIONS[axes.rank], list(axes.grid)
-    layers: list[Layer] = []
+        return (Dense(128 if n_rows < MANY_ROWS else 256),) * 2
+    style, grid = STYLES[axes.rank], list(axes.grid)
+    normalised = (BatchNorm(), Activation("relu"))
 
-    def convolve(filters: int, size: int | list[int], stride: int | list[int] = 1) -> None:
-        layers.extend(
-            [
-                convolution(filters, size, stride, "same", activation="identity"),
-                BatchNorm(),
-                Activation("relu"),
-            ]
+    def convolution(filters: int, stride: Sizes = 1) -> tuple[Layer, ...]:
+        kind = CONVOLUTIONS[axes.rank]
+        return (
+            kind(filters, style.kernel_size, stride, "same", activation="identity"),
+            *normalised,
         )
 
-    def halving() -> list[int]:
-        steps = [2 if length > 3 and 2 * length > max(grid) else 1 for length in grid]
-        grid[:] = [-(-length // step) for length, step in zip(grid, steps, strict=True)]
-        return steps
-
-    def tidy(sizes: list[int]) -> int | list[int]:
-        return sizes[0] if len(set(sizes)) == 1 else sizes
-
-    size = 5 if axes.rank == 1 else 3
-    filters = 16
-    while math.prod(grid) > MOST_CELLS[axes.rank]:
-        convolve(filters, size, tidy(halving()))
-        filters = 32
-    filters = 16 if axes.rank == 3 else 32
-    while True:
-        convolve(filters, size)
-        convolve(filters, size)
-        if max(grid) <= (32 if axes.rank == 1 else 8):
-            break
-        layers.append(MaxPool(tidy(halving()), padding="same"))
-        filters = min(2 * filters, 64 if axes.rank == 1 else 128)
-    return (*layers, GlobalAvgPool(), Dropout(0.1))
+    layers: list[Layer] = []
+    filters = style.first_filters
+    while math.prod(grid) > style.most_cells:
+        layers += convolution(filters if layers else 16, _halve(grid))
+    has_dense_top = axes.rank > 1 and n_rows >= MANY_ROWS and max(grid) > style.last_side
+    while max(grid) > style.last_side:
+        layers += (*convolution(filters) * 2, MaxPool(_halve(grid), padding="same"))
+        filters = min(2 * filters, style.most_filters)
+    if has_dense_top:
+        return (*layers, Dense(128, "identity"), *normalised, Dropout(0.3))
+    return (*layers, *convolution(filters) * 2, GlobalAvgPool(), Dropout(0.1))
 
 
 def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -> Choices:
     """Users' own layers get no regularisation that they did not ask for."""
-    has_grids = architecture.has_grids
-    least_batch = 16 if has_grids else 64
-    batch_size = min(
-        max(2 ** round(math.log2(max(n_rows / 200, 1))), least_batch), 128 if has_grids else 256
-    )
-    wanted = min(max(4000 * batch_size / n_rows, 20), 300)
-    affordable = MULTIPLY_ADDS / (n_rows * architecture.multiply_adds)
-    epochs = max(round(min(wanted, affordable)), LEAST_EPOCHS)
+    least_batch, most_batch = (16, 128) if architecture.has_grids else (64, 256)
+    batch_size = min(max(2 ** round(math.log2(max(n_rows / 200, 1))), least_batch), most_batch)
+    # Even batches: the rows of a small last one would count for more than the others.
+    batch_size = math.ceil(n_rows / math.ceil(n_rows / batch_size))
+    wanted = min(max(WANTED_STEPS * batch_size / n_rows, USUAL_EPOCHS), MOST_EPOCHS)
+    epochs = max(round(min(wanted, BUDGET / (n_rows * architecture.multiply_adds))), LEAST_EPOCHS)
     if not architecture.layers:
-        return Choices(epochs, batch_size, 0.05)
+        return Choices(epochs, batch_size, rate=0.05)
     if not chose_layers:
-        return Choices(epochs, batch_size, 0.003)
-    if not has_grids:
-        return Choices(epochs, batch_size, 0.003, 0.1)
-    return Choices(epochs, batch_size, 0.01, 0.05, 0.05, ("shift",))
+        return Choices(epochs, batch_size, rate=0.003)
+    if not architecture.has_grids:
+        return Choices(epochs, batch_size, rate=0.003, weight_decay=0.1)
+    return Choices(
+        epochs, batch_size, 0.01, weight_decay=0.05, label_smoothing=0.05, augment=("shift",)
+    )

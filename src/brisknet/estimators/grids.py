@@ -35,14 +35,16 @@ def _guessed_rank(given: Shape, channels_first: bool) -> int:
         short, long = sorted(given)
         if long > (4 if short >= 8 else 2) * short and long > 8:
             raise ValueError(
-                f"Examples of shape {given} do not look like images. For signals, pass grid_rank=1, "
+                f"Examples of shape {given} do not look like images. "
+                "For signals, pass grid_rank=1, "
                 "and channels_first=True if they are (channels, length). For images, grid_rank=2."
             )
     if len(given) == 3:
         channels, *grid = given if channels_first else given[::-1]
         if channels > MOST_COLOUR_CHANNELS and 2 * channels > min(grid):
             raise ValueError(
-                f"Examples of shape {given} would be images of {channels} channels. If the channels "
+                f"Examples of shape {given} would be images of {channels} channels. "
+                "If the channels "
                 "are on another axis, change channels_first. For volumes, pass grid_rank=3; if "
                 "they are such images, grid_rank=2."
             )

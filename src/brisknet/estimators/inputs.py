@@ -1,5 +1,7 @@
 """Checking the arrays that `fit` is given."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,35 @@ from brisknet.backends.contract import Rows
 
 # Batches of a column-major table cost a cache miss per value; up to here a copy is the better deal.
 MOST_BYTES_REORDERED = 2**28
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fit` or `partial_fit`, as given."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    X_val: Any = None
+    y_val: Any = None
+    callback: Callable[[Any], object] | None = None
+    is_partial: bool = False
+    classes: Any = None
+
+
+@dataclass(frozen=True)
+class Data:
+    """Checked arrays. `weights` are the sample weights times any class weights."""
+
+    X: Any
+    y: np.ndarray
+    sample_weights: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Data":
+        parts = (self.X, self.y, self.sample_weights, self.weights)
+        return Data(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
 
 def for_training(X: Any) -> Any:

@@ -72,7 +72,7 @@ class LabelCoding:
                 return np.asarray(numbers)
         found = np.unique(labels) if labels.ndim == 1 else f"{labels.shape[1]} label columns"
         raise ValueError(
-            f"`y` has classes not in `self.classes_`. The model knows {self.classes}; y has {found}."
+            f"`y` has classes not in `self.classes_`, which are {self.classes}; y has {found}."
         )
 
     def encode(self, labels: np.ndarray) -> Rows | Labels:

@@ -17,8 +17,9 @@ layers : sequence of layers, optional
 _SHARED_PARAMETERS = """\
 max_iter, batch_size, learning_rate_init : number or "auto"
         Epochs, rows per step, and the highest learning rate. "auto" follows the data's size.
-    learning_rate : {"auto", "one_cycle", "cosine", "exponential", "constant", "invscaling", "adaptive"}
-        The schedule. "auto" is "one_cycle". In `partial_fit` the first four are constant.
+    learning_rate : str, default="auto"
+        "one_cycle" (which "auto" is), "cosine" or "exponential", all of which `partial_fit` holds
+        constant; or "constant", "invscaling" or "adaptive".
     weight_decay : float or "auto"
         Decoupled from the gradient, as in AdamW. "auto" is 0 for your own layers.
     augment : "auto", None, "shift", "flip" or a sequence of those two
@@ -36,9 +37,12 @@ max_iter, batch_size, learning_rate_init : number or "auto"
         Without it, exactly `max_iter` epochs run on all the rows.
     precision : {None, "float32", "float64"}
         None is float32.
-    solver, alpha, momentum, nesterovs_momentum, beta_1, beta_2, epsilon, power_t, shuffle, tol, \\
-n_iter_no_change, validation_fraction, scoring, warm_start, random_state, verbose, n_threads, backend
+    solver, alpha, momentum, nesterovs_momentum, beta_1, beta_2, epsilon, power_t, shuffle
         As for the MLP estimators, except that `alpha` is 0.
+    tol, n_iter_no_change, validation_fraction, scoring, warm_start, random_state, verbose
+        As for the MLP estimators.
+    n_threads, backend
+        As for the MLP estimators.
 
     Attributes
     ----------

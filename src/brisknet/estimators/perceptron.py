@@ -10,7 +10,8 @@ from brisknet.architecture import Architecture, architecture_of
 from brisknet.backends.contract import Model
 from brisknet.checks import COUNT, FRACTION, one_of, sequence_of
 from brisknet.estimators import parameters
-from brisknet.estimators.trainable import Data, Request, Trainable
+from brisknet.estimators.inputs import Data, Request
+from brisknet.estimators.trainable import Trainable
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
 from brisknet.initialisation import initialise_like_sklearn
 from brisknet.layers import Dense, Dropout, Layer

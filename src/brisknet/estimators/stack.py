@@ -20,7 +20,8 @@ from brisknet.backends.contract import STORED_DTYPES, Arrangement, Model, Rows
 from brisknet.checks import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of, sequence_of
 from brisknet.estimators import defaults, parameters
 from brisknet.estimators.grids import find_axes
-from brisknet.estimators.trainable import Data, Request, Trainable
+from brisknet.estimators.inputs import Data, Request
+from brisknet.estimators.trainable import Trainable
 from brisknet.initialisation import initialise
 from brisknet.layers import Dense, Layer
 from brisknet.layers.base import LAYERS

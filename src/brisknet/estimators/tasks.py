@@ -11,9 +11,9 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from brisknet.backends.contract import Labels, Objective, Rows, Scaling
-from brisknet.estimators.inputs import require_target
+from brisknet.estimators.inputs import Data, Request, require_target
 from brisknet.estimators.labels import LabelCoding, checked_labels
-from brisknet.estimators.trainable import Data, Request, Trainable
+from brisknet.estimators.trainable import Trainable
 from brisknet.training.rescaling import scaling_for_targets
 
 
@@ -159,7 +159,7 @@ class Regressor(RegressorMixin, Trainable):
             raise ValueError(f'With loss="poisson", y cannot be negative; it has {y.min():g}.')
         if link == "logistic" and ((y < 0) | (y > 1)).any():
             raise ValueError(
-                f"With a logistic output, y must lie in [0, 1]; it spans [{y.min():g}, {y.max():g}]."
+                f"With a logistic output, y must lie in [0, 1], not [{y.min():g}, {y.max():g}]."
             )
         return np.asarray(y)
 
@@ -203,5 +203,5 @@ class Regressor(RegressorMixin, Trainable):
         )
 
     def _loss_factor(self) -> float:
-        """scikit-learn descends the sum over outputs, but reports their mean (except for Poisson)."""
+        """scikit-learn descends the sum over outputs, but mostly reports their mean."""
         return 1.0 if self.loss == "poisson" else 1 / int(self.n_outputs_)

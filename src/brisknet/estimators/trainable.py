@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,60 +12,30 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from brisknet.architecture import Architecture
 from brisknet.backends import select_backend
-from brisknet.backends.contract import Examples, Labels, Model, Objective, Rows
+from brisknet.backends.contract import Examples, Labels, Objective, Rows
 from brisknet.estimators import inputs
-from brisknet.estimators.fitted import FittedNetwork
+from brisknet.estimators.continuing import Continuing
+from brisknet.estimators.inputs import Data, Request
 from brisknet.estimators.parameters import update_rule
-from brisknet.network import Network
 from brisknet.training.lbfgs import train_by_lbfgs
 from brisknet.training.progress import progress_for
 from brisknet.training.recipe import Recipe
 from brisknet.training.splitting import hold_out
-from brisknet.training.state import Plateau, TrainingState
+from brisknet.training.state import Plateau
 from brisknet.training.statistics import Survey
 from brisknet.training.stochastic import train_by_epochs
 from brisknet.training.trainer import DivergenceError, Fit
 from brisknet.training.validation import Validation
 
 LEAST_ROWS_TO_RESCALE_A_STREAM = 16
-
-
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `fit` or `partial_fit`, as given."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    groups: Any = None
-    X_val: Any = None
-    y_val: Any = None
-    callback: Callable[[Any], object] | None = None
-    is_partial: bool = False
-    classes: Any = None
-
-
-@dataclass(frozen=True)
-class Data:
-    """Checked arrays. `weights` are the sample weights times any class weights."""
-
-    X: Any
-    y: np.ndarray
-    sample_weights: np.ndarray | None = None
-    weights: np.ndarray | None = None
-
-    def __getitem__(self, rows: np.ndarray) -> "Data":
-        parts = (self.X, self.y, self.sample_weights, self.weights)
-        return Data(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
+ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Trainable(FittedNetwork):
-    """One network, trained by `fit` or `partial_fit`. Tasks and model families fill in the hooks."""
+class Trainable(Continuing):
+    """One network, trained by `fit` or `partial_fit`. Tasks and families fill in the hooks."""
 
-    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network", "_training", "_labels")
     # Routed groups should reach the internal split unless the user says otherwise.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -111,10 +80,6 @@ class Trainable(FittedNetwork):
     def _strata(self, y: np.ndarray) -> np.ndarray | None:
         return None
 
-    def _output(self) -> tuple[str, str | None]:
-        """The network's loss and output activation."""
-        raise NotImplementedError
-
     def _objective(self) -> Objective:
         raise NotImplementedError
 
@@ -124,9 +89,6 @@ class Trainable(FittedNetwork):
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
         """Set a new `_network` and `_training`. `survey` is of X."""
-        raise NotImplementedError
-
-    def _architecture(self) -> Architecture:
         raise NotImplementedError
 
     def _recipe(self, n_rows: int, is_partial: bool) -> Recipe:
@@ -250,32 +212,6 @@ class Trainable(FittedNetwork):
         least_rows = LEAST_ROWS_TO_RESCALE_A_STREAM if request.is_partial else 2
         return bool(self.scale) and len(data.y) >= least_rows
 
-    def _adopt(self, state: TrainingState, features_are_float32: bool) -> None:
-        """Take a state, and make the network that describes the raw data."""
-        dtype = state.model.theta.dtype
-        raw_dtype = state.rescaling.raw_dtype(dtype, features_are_float32)
-        is_raw = state.rescaling.is_identity and raw_dtype == dtype
-        raw = state.model if is_raw else Model(state.model.architecture, raw_dtype)
-        self._training, self._network = state, Network._around(raw, *self._output())
-        self._push_weights()
-
-    def _resume(self) -> None:
-        """Take up whatever the user changed since the last fit."""
-        self._pull_weights()
-        old, architecture = self._training.model, self._architecture()
-        dtype = np.dtype(self.precision or old.theta.dtype)
-        if (architecture.layers, dtype) == (old.architecture.layers, old.theta.dtype):
-            return
-        if architecture.parameters != old.architecture.parameters:
-            raise ValueError(
-                f"The layers are now {list(architecture.layers)}, which the fitted weights do not "
-                "fit. Call fit without warm_start."
-            )
-        model, scaling = Model(architecture, dtype), self._network._scaling
-        model.state[:] = old.state
-        self._adopt(replace(self._training, model=model), features_are_float32=False)
-        self._network._scaling = scaling
-
     def _common_recipe(self, n_rows: int, automatic_batch_size: int) -> Recipe:
         rule, constants = update_rule(self)
         return Recipe(
@@ -357,42 +293,6 @@ class Trainable(FittedNetwork):
         answer = callback(self)
         self._pull_weights()
         return answer is True or answer is np.True_
-
-    def _push_weights(self) -> None:
-        """Bring the network, which describes raw data, up to date with training."""
-        if self._network._model is not self._training.model:
-            self._training.rescaling.fold(self._training.model, self._network._model)
-
-    def _pull_weights(self) -> None:
-        """Carry the user's edits of the network over to training."""
-        state, raw = self._training, self._current_network()._model
-        if raw is not state.model:
-            unedited = Model(raw.architecture, raw.theta.dtype)
-            state.rescaling.fold(state.model, unedited)
-            if not np.array_equal(raw.theta, unedited.theta):
-                state.rescaling.unfold(raw, state.model)
-
-    def _publish(self, fit: Fit) -> None:
-        self._push_weights()
-        state = fit.state
-        self.n_iter_, self.t_ = fit.n_epochs, state.rows_seen
-        self.history_ = state.history
-        self.loss_curve_ = state.history["loss"]
-        self.loss_ = self.loss_curve_[-1] if self.loss_curve_ else math.nan
-        self.best_loss_ = None if fit.recipe.early_stopping else -state.plateau.best
-        self.validation_scores_ = state.validation_scores if fit.validation else None
-        scores = [score for score in fit.val_scores if not math.isnan(score)]
-        self.best_validation_score_ = max(scores, default=-math.inf) if fit.validation else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = dict(super().__getstate__())
-        # The row order is as long as the data, and only a warm fit needs it.
-        if "_training" in state and not self.warm_start:
-            state["_training"] = replace(state["_training"], order=None)
-        return state
-
-
-ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
 def _check_request(request: Request, early_stopping: bool) -> None:

@@ -1,1 +1,1 @@
-"""The mathematics, written once: NumPy evaluates these functions and the kernel builder traces them."""
+"""The mathematics, written once: NumPy evaluates it, and the kernel builder traces it."""

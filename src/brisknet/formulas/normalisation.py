@@ -1,5 +1,7 @@
 """Batch normalisation, in terms of one channel's statistics."""
 
+from collections.abc import Sequence
+
 from brisknet.formulas.namespace import Array, Namespace
 
 EPSILON = 1e-5
@@ -31,7 +33,7 @@ def through_statistics(
 
 def running_averages(
     xp: Namespace,
-    old: tuple[Array, Array],
+    old: Sequence[Array],
     mean: Array,
     variance: Array,
     count: Array,

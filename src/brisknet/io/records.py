@@ -18,7 +18,7 @@ LISTED_KINDS = "OUMm"
 def _fields(record: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(record):
         return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    return dict(record._asdict() if isinstance(record, tuple) else record.__getstate__())
+    return dict(record._asdict() if hasattr(record, "_asdict") else record.__getstate__())
 
 
 class Encoder:
@@ -121,5 +121,5 @@ def _generator(state: dict[str, Any]) -> np.random.RandomState:
     if not 0 <= state["state"].get("pos", 0) <= 624:
         raise ValueError("a random generator in an impossible state")
     generator = np.random.RandomState(sources[state["bit_generator"]](0))
-    generator.set_state(state)  # type: ignore[arg-type]
+    generator.set_state(state)
     return generator

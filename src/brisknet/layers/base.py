@@ -99,7 +99,8 @@ def bind_stack(layers: Sequence[Layer], shape: Shape, layout: Layout) -> list[Bo
             stack.append(layer.bind(shape, layout))
         except ShapeError as error:
             raise ShapeError(
-                f"layer {number}, {layer!r}, cannot take input of shape {format_shape(shape)}: {error}"
+                f"layer {number}, {layer!r}, cannot take input of shape "
+                f"{format_shape(shape)}: {error}"
             ) from None
         shape = stack[-1].shape
     return stack

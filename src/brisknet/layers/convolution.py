@@ -73,3 +73,6 @@ class Conv3D(Convolution):
     """A convolution over (depth, height, width, channels), or without the last for one channel."""
 
     rank = 3
+
+
+CONVOLUTIONS = {kind.rank: kind for kind in (Conv1D, Conv2D, Conv3D)}

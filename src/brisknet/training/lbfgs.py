@@ -54,7 +54,8 @@ def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
     if recipe.warns_at_limit and not (result.success or was_stopped):
         advice = "Raise max_iter or max_fun" if result.status == 1 else "Try a larger tol"
         warnings.warn(
-            f"lbfgs failed to converge after {fit.n_epochs} iteration(s): {result.message}. {advice}.",
+            f"lbfgs failed to converge after {fit.n_epochs} iteration(s): "
+            f"{result.message}. {advice}.",
             ConvergenceWarning,
             stacklevel=2,
         )

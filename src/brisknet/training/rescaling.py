@@ -70,7 +70,7 @@ class Rescaling:
         return self.features is None and self.targets is None
 
     def raw_dtype(self, dtype: np.dtype, features_are_float32: bool) -> np.dtype:
-        """`dtype`, unless float32 weights could not describe the raw data as well as it was given."""
+        """`dtype`, unless float32 weights could not describe the raw data well enough."""
         for scaling, is_coarse in ((self.features, features_are_float32), (self.targets, False)):
             if scaling is None:
                 continue

@@ -38,9 +38,8 @@ def epoch_rates(
 ) -> np.ndarray | float:
     """One rate for each of the epoch's steps, or one for them all."""
     if recipe.schedule in CURVES:
-        return recipe.rate * CURVES[recipe.schedule](
-            (epoch + np.arange(n_steps) / n_steps) / recipe.epochs
-        )
+        progress = (epoch + np.arange(n_steps) / n_steps) / recipe.epochs
+        return CURVES[recipe.schedule](progress) * recipe.rate
     if recipe.schedule == "invscaling":
         return float(recipe.rate / (state.rows_seen + 1) ** recipe.power)
     return float(recipe.rate / (state.plateau.slowdown if recipe.schedule == "adaptive" else 1))

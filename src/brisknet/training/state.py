@@ -59,7 +59,7 @@ class TrainingState:
             self.rule, self.steps = rule.name, 0
             self.moments = np.zeros((rule.n_moments, theta.size), theta.dtype)
         # A loaded array may be a read-only map.
-        self.moments = np.require(self.moments, theta.dtype, "CW")
+        self.moments = np.require(self.moments, theta.dtype, ("C", "W"))
         return self.moments
 
     def mean_weight(self, weights: np.ndarray | None, n_rows: int) -> float:

@@ -95,5 +95,5 @@ class Validation:
 
 
 def _explained(error: np.ndarray, baseline: np.ndarray) -> float:
-    """1 - error / baseline, averaged over outputs. A constant target is all or nothing, as in R²."""
+    """1 - error / baseline, averaged over outputs. As in R², a constant target scores 0 or 1."""
     return float(np.where(baseline > 0, 1 - error / baseline, error == 0).mean())

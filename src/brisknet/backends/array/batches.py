@@ -29,14 +29,14 @@ def take(
 
 
 def _arranged(batch: np.ndarray, arrangement: Arrangement, keys: np.ndarray) -> np.ndarray:
-    grid = arrangement.grid
+    grid, draws = arrangement.grid, np.arange(augmentation.FLIP_DRAW + 1, dtype=np.uint32)[:, None]
     if arrangement.channels_first:
         batch = np.moveaxis(batch.reshape(len(batch), -1, *grid), 1, -1)
     batch = batch.reshape(len(batch), *grid, -1)
     for axis, (length, reach) in enumerate(zip(grid, arrangement.reaches, strict=True)):
-        shifts = augmentation.shift_draw(keys, np.uint32([axis]), 2 * reach + 1).astype(int) - reach
+        shifts = augmentation.shift_draw(keys, draws[axis], 2 * reach + 1).astype(int) - reach
         may_flip = arrangement.flips and axis == len(grid) - 1
-        flips = may_flip & (augmentation.flip_draw(keys, np.uint32([augmentation.FLIP_DRAW])) > 0)
+        flips = may_flip & (augmentation.flip_draw(keys, draws[augmentation.FLIP_DRAW]) > 0)
         index = augmentation.source_index(
             xp, np.arange(length), length, shifts[:, None], flips[:, None]
         )

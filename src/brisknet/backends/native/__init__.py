@@ -1,4 +1,4 @@
-"""The native back end: whole steps as generated vector code, on several threads, without the GIL."""
+"""The native back end: whole steps as generated vector code, on threads, without the GIL."""
 
 from brisknet.backends.native.backend import NativeBackend
 

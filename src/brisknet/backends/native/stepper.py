@@ -60,10 +60,10 @@ class NativeStepper:
     def _run_on(self, threads: int) -> Run:
         if threads not in self._runs:
             course, examples = self._course, self._course.examples
-            architecture = course.model.architecture
+            architecture, lanes = course.model.architecture, self._library.lanes
             plan = training_plan(
                 self._library, architecture,
-                sharing.training_split(architecture, self._library.lanes, course.batch_size, threads),
+                sharing.training_split(architecture, lanes, course.batch_size, threads),
                 sources.kind_of(examples.inputs), sources.kind_of(examples.targets),
                 course.objective.loss, course.update.rule, course.training,
             )  # fmt: skip

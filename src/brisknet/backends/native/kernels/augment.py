@@ -24,7 +24,7 @@ def arrange(
     step: Int,
     first_row: Int,
 ) -> None:
-    """`axes` gives, for each of three axes: its length, its stride in x, its reach and its number."""
+    """For each of three axes, `axes` gives its length, stride in x, reach and number."""
     with k.loop(rows) as row:
         parts = (seed, k.value(augmentation.STREAM), step, first_row + row)
         key = noise.row_key(*(part.to(UINT32) for part in parts))

@@ -22,7 +22,7 @@ def _each_output(
     starts: Pointer,
     find: Cell,
 ) -> None:
-    """Store what `find(input offset, cell, first entry, end)` gives, for each vector of channels."""
+    """Store what `find(input offset, cell, first entry, end)` gives for each vector."""
     with k.loop(rows) as row, k.loop(cells) as cell:
         first, end = starts[cell], starts[cell + 1]
 

@@ -1,4 +1,4 @@
-"""A first layer on CSR input, in time that follows the non-zeros. Rows are picked as in `gather`."""
+"""A first layer on CSR input, in time that follows the non-zeros. `gather` says which rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -169,7 +169,7 @@ def lead(k: Builder, control: Ints) -> None:
 
 @kernel
 def follow(k: Builder, control: Ints, thread: Int) -> None:
-    """Help until the leader has been away for a while. Between epochs it is back in microseconds."""
+    """Help until the leader has been away for longer than it is between two epochs."""
     seen = k.variable(0)
 
     def is_idle(n_yields: Value) -> Value:

@@ -1,1 +1,1 @@
-"""From a network to a table of kernel calls: trace its passes, place its buffers, share its work."""
+"""From a network to a table of kernel calls: trace its passes, place buffers, share the work."""

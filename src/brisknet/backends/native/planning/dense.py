@@ -62,7 +62,7 @@ def _rows_times(graph: Graph, a: Buffer, b: Matrix, columns: int, start: Matrix)
 
 
 def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer:
-    """Each half of the inputs gives a partial output. Always two, for the same bits on any machine."""
+    """Each half of the inputs gives a partial output. Always two, whatever the threads."""
     inputs, outputs = parameters.fan_in, parameters.outputs
     half = half_of(graph, inputs)
     chunk = ceil_div(graph.batch, max(graph.threads // 2, 1))

@@ -69,7 +69,7 @@ class Direct:
         return self._positions * (product + storing + FOLD_SLOTS * self._pieces)
 
     def _weight_products(self, dz_density: float) -> tuple[float, float]:
-        """patches^T dz reads the windows in place. Its flip must copy them, but skips zeros of dz."""
+        """patches^T dz reads windows in place. Its flip must copy them, but skips zeros of dz."""
         graph = self._graph
         copying = MOVE_SLOTS * (self._pieces + self._depth / graph.lanes)
         return (
@@ -120,7 +120,8 @@ class Direct:
             writer.call(windows.clear, out=room, count=block.size * self._padded_outputs)
         writer.call(
             windows.move_runs, source=source, source_at=source_at, out=out, out_at=out_at,
-            count=block.size, lengths=block.start * 8 + writer.constant(np.tile(lengths, self.group)),
+            count=block.size,
+            lengths=block.start * 8 + writer.constant(np.tile(lengths, self.group)),
         )  # fmt: skip
 
     def _in_place(self, buffer: Buffer, block: Piece) -> Matrix:
@@ -217,7 +218,7 @@ class Direct:
         return out
 
     def weight_gradient(self, x: Buffer, dz: Buffer, partials: Partials) -> None:
-        """Each chunk sums in memory of its own, and ends by writing `partials` as theta is laid out."""
+        """Each chunk sums in its own memory, and then writes `partials` in theta's layout."""
         graph, depth, outputs = self._graph, self._depth, self._outputs
         grid = Patches(graph, self._window, self.group, False)
         plain_cost, flipped_cost = self._weight_products(dz.density)
@@ -250,7 +251,8 @@ class Direct:
                         source, offsets, gradient, total, total, depth, block.size
                     )
                 graph.writer.call(
-                    layout.add_rows, source=gradient.address, source_row=gradient.row, out=bias_sums,
+                    layout.add_rows, source=gradient.address, source_row=gradient.row,
+                    out=bias_sums,
                     rows=block.size, columns=outputs, accumulate=True,
                 )  # fmt: skip
 

@@ -21,7 +21,7 @@ def lattice(counts: Shape, steps: list[int]) -> np.ndarray:
 
 
 def links(window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of a position and a cell of the grid that it covers, by position and then by tap."""
+    """Each pair of a position and a grid cell that it covers, by position and then by tap."""
     cells, is_inside = np.zeros((1, 1), np.int64), np.ones((1, 1), bool)
     for axis, length in enumerate(window.grid):
         starts = np.arange(window.out[axis]) * window.stride[axis] - window.before[axis]

@@ -34,7 +34,7 @@ class Merging:
         self.is_ragged = true.out[-1] % count > 0
 
     def output_runs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each wide position's outputs start in a row of the real output, and their number."""
+        """Where each wide position's outputs start in the real output, and their number."""
         line = self._true.out[-1] * self._filters
         starts = lattice(
             (self._true.n_positions // self._true.out[-1], self.window.out[-1]),
@@ -44,7 +44,7 @@ class Merging:
 
     @cached_property
     def _copies(self) -> tuple[np.ndarray, ...]:
-        """For each copy of a row of real weights or biases: its row here, its position, that row."""
+        """For each copy of a real row of weights or biases: its row, its position, the real row."""
         true, channels = self._true, self._true.channels
         gap = true.dilation[-1] if self._count > 1 else 1
         rows = lattice(

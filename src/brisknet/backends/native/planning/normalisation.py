@@ -92,7 +92,8 @@ class Normalisation:
 
         def settle() -> None:
             graph.writer.call(
-                normalisation.settle_gradients, sums=sums.base, chunks=CHUNKS, chunk_stride=sums.size,
+                normalisation.settle_gradients,
+                sums=sums.base, chunks=CHUNKS, chunk_stride=sums.size,
                 channels=parameters.outputs, table=self._table, **self._shape, gradient=gradient,
                 count=BATCH * self._cells, training=self._training,
             )  # fmt: skip

@@ -87,7 +87,8 @@ class Patches:
         (source, source_at), (out, out_at) = ends if inwards else ends[::-1]
         writer.call(
             windows.move_runs, source=source, source_at=source_at, out=out, out_at=out_at,
-            count=ROWS * math.prod(window.grid[:-1]), lengths=writer.constant(np.full(len(plain), window.grid[-1] * window.channels)),
+            count=ROWS * math.prod(window.grid[:-1]),
+            lengths=writer.constant(np.full(len(plain), window.grid[-1] * window.channels)),
         )  # fmt: skip
 
     def clear(self, copy: Affine) -> None:

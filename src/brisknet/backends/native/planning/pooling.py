@@ -6,7 +6,7 @@ import numpy as np
 
 from brisknet.backends.native.kernels import pooling
 from brisknet.backends.native.planning.geometry import cell_lists, group_for, links
-from brisknet.backends.native.planning.graph import Buffer, Graph
+from brisknet.backends.native.planning.graph import Argument, Buffer, Graph
 from brisknet.layers.window import Window
 
 
@@ -34,7 +34,10 @@ class Pooling:
     def maximum(self, x: Buffer) -> tuple[Buffer, Buffer]:
         graph, window = self.graph, self.window
         out, winners = (self._buffer(window.n_positions, min(1, 2 * x.density)) for _ in range(2))
-        arguments = {"x": x, **self._arguments(x, out, is_backward=False, averages=False)}
+        arguments: dict[str, Argument] = {
+            "x": x,
+            **self._arguments(x, out, is_backward=False, averages=False),
+        }
         if graph.is_training:
             graph.add_call(pooling.MAX_POOL[True], out, arguments, also_writes={"winners": winners})
         else:

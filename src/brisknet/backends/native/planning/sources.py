@@ -19,7 +19,7 @@ Bindings = dict[str, np.ndarray | float]
 
 
 class Kind(NamedTuple):
-    """All that a plan needs to know of a source. `storage` is "labels", "sparse" or a dtype's code."""
+    """What a plan must know of a source. `storage` is "labels", "sparse" or a dtype's code."""
 
     storage: str
     arrangement: Arrangement | None = None

@@ -20,7 +20,7 @@ class Updater:
         self._graph, self._rule, self.theta_size = graph, rule, theta_size
 
     def fetching(self, position: Size, count: Size, most: int) -> AbstractContextManager[None]:
-        """Products emitted inside fetch this stretch of theta, and of the moments if they are far."""
+        """Products emitted inside fetch this stretch of theta, and of the moments if far."""
         graph, item = self._graph, self._graph.item
         is_far = self.theta_size * item * (1 + self._rule.n_moments) > CACHED_BYTES * graph.threads
         starts = [graph.theta(position)]

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -43,7 +43,7 @@ CALL_SLOTS = 400
 
 @dataclass(frozen=True)
 class _Side:
-    """A grid that is transformed. `first` is where each axis's first tile starts, and may be off it."""
+    """A grid to transform. `first` is where each axis's first tile starts, maybe off the grid."""
 
     address: Affine
     row: int
@@ -109,7 +109,7 @@ class Winograd:
     def _transform(
         self, kind: str, side: _Side, points: Affine, padded: int, spare: list[Affine]
     ) -> None:
-        """Between a grid and points[last axis's point, ..., first axis's point, row, tiles, padded]."""
+        """Between a grid and points[last axis's point, ..., first's point, row, tiles, padded]."""
         calls, outer, rank = [], side.rows, len(side.grid)
         for axis, tiling in enumerate(self._tilings):
             inner = math.prod(side.grid[axis + 1 :]) * side.channels
@@ -242,9 +242,11 @@ class Winograd:
                         graph, a.T, b, total, (window.channels, filters, n_tiles), scratch, total
                     )
                 # At the point 1, a tile's transform is its sum.
+                tile_sums = self._at(outputs, self._bias_point(), self._capacity, padded)
                 graph.writer.call(
-                    layout.add_rows, source=self._at(outputs, self._bias_point(), self._capacity, padded).address,
-                    source_row=padded, out=bias_sums, rows=n_tiles, columns=filters, accumulate=True,
+                    layout.add_rows, source=tile_sums.address,
+                    source_row=padded, out=bias_sums,
+                    rows=n_tiles, columns=filters, accumulate=True,
                 )  # fmt: skip
 
         def finish() -> None:

@@ -1,0 +1,61 @@
+"""The accuracy and time of `NetClassifier` at its default settings, on official test sets."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+import contenders
+from brisknet import NetClassifier, datasets
+from brisknet.estimators.defaults import choose_recipe
+from brisknet.io.idx import read_idx_folder
+from training import in_new_process
+from workloads import Workload
+
+
+def _pytorch_seconds(workload, fashion):
+    X, y, _, _ = workload.load(fashion, "float32")
+    train = contenders.pytorch(workload, X, y)
+    train(1, rows=2 * workload.batch)
+    start = time.perf_counter()
+    train(workload.epochs)
+    return time.perf_counter() - start
+
+
+def report(name, X, y, X_test, y_test, **settings):
+    start = time.perf_counter()
+    model = NetClassifier(random_state=0, **settings).fit(X, y)
+    seconds = time.perf_counter() - start
+    print(
+        f"| {name} | {len(y):,} | {model.n_iter_} | {seconds:.1f} "
+        f"| {model.score(X_test, y_test):.2%} |",
+        flush=True,
+    )
+    return model.network_, model.n_iter_, seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fashion", help="the folder of Fashion-MNIST's IDX files")
+    parser.add_argument("--mnist", type=Path, help="a folder with MNIST's 10,000 test digits alone")
+    parser.add_argument("--signals", type=Path, nargs="*", default=[], help=".npz files of signals")
+    options = parser.parse_args()
+    print("| Data | Training rows | Epochs | Seconds | Test accuracy |\n|---|---|---|---|---|")
+    for path in options.signals:
+        arrays = (np.load(path)[name] for name in ("X_train", "y_train", "X_test", "y_test"))
+        report(path.stem, *arrays, grid_rank=1, channels_first=True)
+    if options.mnist:
+        (X, y), _ = read_idx_folder(options.mnist)
+        report("MNIST digits", X[:8000], y[:8000], X[8000:], y[8000:])
+    if options.fashion:
+        data = datasets.load_fashion_mnist(options.fashion)
+        network, epochs, seconds = report("Fashion-MNIST", *data)
+        batch = choose_recipe(network._model.architecture, len(data[1]), True).batch_size
+        same = Workload("", "fashion", (28, 28, 1), network.layers, 10, batch, len(data[1]), epochs)
+        theirs = in_new_process(None, _pytorch_seconds, same, options.fashion)
+        print(f"\nPyTorch, same network and epochs: {theirs:.0f} s, or {theirs / seconds:.2f}x.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""`python -m brisknet`."""
+
+from brisknet.cli import main
+
+main(prog_name="brisknet")

@@ -1,0 +1,45 @@
+"""Results go to standard output, for people or as JSON. Everything else goes to standard error."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+
+class Report(NamedTuple):
+    text: str
+    fields: dict[str, Any]
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show(report: Report, as_json: bool) -> None:
+    click.echo(json.dumps(_strict(report.fields), indent=2) if as_json else report.text)
+
+
+def tell(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def check_destination(output: Path | None, inputs: Sequence[Path | None]) -> None:
+    """Before any work, so that none is lost to a mistyped path."""
+    if output is None:
+        return
+    if not output.resolve().parent.is_dir():
+        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
+    for path in filter(None, inputs):
+        is_inside = (
+            path.is_dir()
+            and output.suffix != ".brisk"
+            and output.resolve().is_relative_to(path.resolve())
+        )
+        if output.exists() and (is_inside or output.samefile(path)):
+            raise ValueError(f"Writing {output} would overwrite the input. Choose another name.")

@@ -1,0 +1,136 @@
+"""Folders of PNG and JPEG images, as one array of equal-sized pictures."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from brisknet.threads import available_threads
+
+SUFFIXES = (".png", ".jpg", ".jpeg")
+FORMATS = ("PNG", "JPEG")
+GREY_MODES = ("1", "L", "LA", "I", "I;16")
+TURNED_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+MOST_AUTOMATIC_SIDE = 96
+JUNK_FOLDERS = ("__MACOSX", "@eaDir")
+
+Result = TypeVar("Result")
+
+
+class Pictures(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray | None
+    paths: list[Path]
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(
+        path for path in folder.iterdir() if path.name[0] != "." and path.name not in JUNK_FOLDERS
+    )
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def _images_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    ancestors |= {folder.resolve()}
+    for path in _visible(folder):
+        if _is_image(path):
+            yield path
+        elif path.is_dir() and path.resolve() not in ancestors:
+            yield from _images_below(path, ancestors)
+
+
+def find_images(folder: Path) -> tuple[list[Path], list[str] | None]:
+    """The images, and their labels if they are in sub-folders. Other files are passed over."""
+    everything = list(_images_below(folder, frozenset()))
+    if not everything:
+        raise ValueError(f"{folder} holds no PNG or JPEG images.")
+    labelled = [path for path in everything if path.parent != folder]
+    if not labelled:
+        return everything, None
+    labels = [path.relative_to(folder).parts[0] for path in labelled]
+    if loose := [path for path in everything if path.parent == folder]:
+        warnings.warn(
+            f"{len(loose)} image(s) such as {loose[0]} are in no class's folder, and are left out.",
+            stacklevel=2,
+        )
+    return labelled, labels
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            yield image
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise ValueError(f"Cannot read the image {path}: {error}") from None
+
+
+def _is_sideways(image: Image.Image) -> bool:
+    # The base method, since PNG's own decodes the whole picture to look for late metadata.
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation) in TURNED_SIDEWAYS
+
+
+def _upright_size(path: Path) -> tuple[int, int]:
+    with _opened(path) as image:
+        return (image.width, image.height) if _is_sideways(image) else (image.height, image.width)
+
+
+def _pixels(path: Path, size: tuple[int, int]) -> np.ndarray:
+    """(height, width) for a grey picture, however it was stored, and else (height, width, 3)."""
+    with _opened(path) as image:
+        # A JPEG can be decoded at a fraction of its size, which is many times faster.
+        image.draft(None, (2 * max(size),) * 2)
+        image = ImageOps.exif_transpose(image)
+        mode = "L" if image.mode in GREY_MODES else "RGB"
+        if image.mode.startswith("I"):
+            # Pillow would clip 16 bits to 8 instead of scaling them.
+            image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
+        elif image.has_transparency_data:
+            image = Image.alpha_composite(
+                Image.new("RGBA", image.size, "white"), image.convert("RGBA")
+            )
+        pixels = np.asarray(image.convert(mode).resize(size[::-1], Image.Resampling.BILINEAR))
+    return (
+        pixels[..., 0].copy() if pixels.ndim == 3 and (pixels == pixels[..., :1]).all() else pixels
+    )
+
+
+def _each(work: Callable[[Path], Result], paths: list[Path]) -> list[Result]:
+    pool = ThreadPoolExecutor(available_threads())
+    try:
+        return list(pool.map(work, paths))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _automatic_size(paths: list[Path]) -> tuple[int, int]:
+    """The usual size, or else the median, shrunk to at most 96 x 96 pixels' worth."""
+    sizes = _each(_upright_size, paths[:: 1 + len(paths) // 1000])
+    usual, count = Counter(sizes).most_common(1)[0]
+    height, width = usual if 2 * count > len(sizes) else np.median(sizes, axis=0).tolist()
+    shrink = min(1.0, MOST_AUTOMATIC_SIDE / math.sqrt(height * width))
+    return max(round(height * shrink), 1), max(round(width * shrink), 1)
+
+
+def read_images(
+    folder: Path, size: tuple[int, int] | None, channels: int | None = None
+) -> Pictures:
+    """`size` is (height, width). Unless `channels` says, there are 3 if any picture has colour."""
+    paths, labels = find_images(folder)
+    shape = size or _automatic_size(paths)
+    pictures = _each(lambda path: _pixels(path, shape), paths)
+    is_colour = any(each.ndim == 3 for each in pictures) if channels is None else channels == 3
+    X = np.empty((len(paths), *shape, *[3] * is_colour), np.uint8)
+    for row, pixels in enumerate(pictures):
+        X[row] = np.asarray(Image.fromarray(pixels).convert("RGB" if is_colour else "L"))
+    return Pictures(X, None if labels is None else np.array(labels), paths)
