@@ -39,7 +39,7 @@ def epoch_rates(
     """One rate for each of the epoch's steps, or one for them all."""
     if recipe.schedule in CURVES:
         progress = (epoch + np.arange(n_steps) / n_steps) / recipe.epochs
-        return CURVES[recipe.schedule](progress) * recipe.rate
+        return np.asarray(CURVES[recipe.schedule](progress) * recipe.rate)
     if recipe.schedule == "invscaling":
         return float(recipe.rate / (state.rows_seen + 1) ** recipe.power)
     return float(recipe.rate / (state.plateau.slowdown if recipe.schedule == "adaptive" else 1))
