@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from brisknet.estimators.loading import load
     from brisknet.estimators.mlp import MLPClassifier, MLPRegressor
     from brisknet.estimators.net import NetClassifier, NetRegressor
+    from brisknet.estimators.tabular import TabularClassifier, TabularRegressor
+    from brisknet.io.tables import read_table
     from brisknet.network import Network
 
 __all__ = [
@@ -17,10 +19,13 @@ __all__ = [
     "NetClassifier",
     "NetRegressor",
     "Network",
+    "TabularClassifier",
+    "TabularRegressor",
     "datasets",
     "from_sklearn",
     "layers",
     "load",
+    "read_table",
 ]
 
 # Names are imported on first use, since scikit-learn alone takes most of a second.
@@ -30,6 +35,9 @@ _HOMES = {
     "NetClassifier": "estimators.net",
     "NetRegressor": "estimators.net",
     "Network": "network",
+    "TabularClassifier": "estimators.tabular",
+    "TabularRegressor": "estimators.tabular",
+    "read_table": "io.tables",
     "from_sklearn": "estimators.convert",
     "load": "estimators.loading",
 }

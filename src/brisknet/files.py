@@ -2,22 +2,37 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` with `content`, or leave what was there if anything fails."""
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole. On any failure, `path` is as it was."""
+    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+        with path.open("wb") as file:
+            yield file
+        return
     path = path.resolve()
     draft = path.with_name(f".brisknet-{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
-            if path.is_file():
+            if path.exists():
                 draft.chmod(path.stat().st_mode)
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

@@ -1,13 +1,18 @@
 """The `brisknet` command. Each subcommand imports its work when it runs, so that help is quick."""
 
+import functools
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+import brisknet
+
 EXISTING = click.Path(exists=True, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -24,7 +29,7 @@ class Commands(click.Group):
                 return super().invoke(ctx)
             except BrokenPipeError:
                 raise
-            except (MemoryError, OSError, ValueError) as error:
+            except (MemoryError, ModuleNotFoundError, OSError, ValueError) as error:
                 raise BadInput(str(error) or type(error).__name__) from None
 
 
@@ -42,50 +47,102 @@ def demo() -> None:
     run_demo()
 
 
+def table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that settle what a table leaves ambiguous, handed over as one `spelling`."""
+
+    @click.option("--sep", help="The character between a table's cells.")
+    @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+    @click.option("--date-format", help="Such as %d/%m/%Y.")
+    @click.option("--encoding", help="Such as cp1252 or utf-16.  [default: utf-8]")
+    @click.option("--na", multiple=True, help="A text that marks missing values. May be repeated.")
+    @functools.wraps(command)
+    def with_spelling(**options: Any) -> None:
+        from brisknet.io.spelling import Spelling
+
+        spelling = Spelling(*map(options.pop, ("sep", "decimal", "date_format", "encoding", "na")))
+        command(spelling=spelling, **options)
+
+    return with_spelling
+
+
 @main.command()
 @click.argument("data", type=EXISTING)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to save the model.",
-)
+@click.option("-o", "--output", type=NEW_FILE, help="Where to save the model.")
 @click.option("--test", type=EXISTING, help="Data to score on, instead of a held-out fifth.")
-@click.option(
-    "--layers", help='Such as "conv32 pool conv64 pool dropout0.5 128". Chosen if left out.'
-)
-@click.option("--epochs", type=click.IntRange(1), help="Chosen from the data's size if left out.")
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="Else inferred.")
+@click.option("--class-weight", type=click.Choice(["balanced"]), help="Make rare classes count.")
+@click.option("--scoring", help="A scikit-learn scorer to choose the best epoch by.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@click.option("--target", help="Tables: the column to predict.")
+@click.option("--drop", multiple=True, help="Tables: a column to leave out. May be repeated.")
 @click.option(
-    "--task", type=click.Choice(["classification", "regression"]), help="Inferred if left out."
-)
-@click.option(
-    "--class-weight", type=click.Choice(["balanced"]), help="Make rare classes count as much."
-)
-@click.option(
-    "--image-size", type=click.IntRange(1), help="Resize a folder's images to this square."
-)
-@click.option(
-    "--augment",
-    type=click.Choice(["shift", "flip", "none"]),
+    "--type",
+    "types",
     multiple=True,
-    help="May be repeated.",
+    metavar="COL=KIND",
+    help="Tables: number, category, date or ignore.",
 )
-@click.option(
-    "--grid-rank", type=click.IntRange(1, 3), help="1 for signals, 2 for images, 3 for volumes."
-)
-@click.option(
-    "--channels-first", is_flag=True, help="Each example's first axis holds its channels."
-)
+@click.option("--group", help="Tables: rows that share this column stay on one side of each split.")
+@click.option("--split-by", help="Tables: hold out the rows that are latest in this column.")
+@click.option("--layers", help='Arrays: such as "conv32 pool conv64 pool dropout0.5 128".')
+@click.option("--epochs", type=click.IntRange(1), help="Arrays: else chosen from the data's size.")
+@click.option("--image-size", type=click.IntRange(1), help="Image files: resize to this square.")
+@click.option("--augment", type=click.Choice(["shift", "flip", "none"]), multiple=True)
+@click.option("--grid-rank", type=click.IntRange(1, 3), help="1: signals, 2: images, 3: volumes.")
+@click.option("--channels-first", is_flag=True, help="Each example's first axis is its channels.")
+@table_options
 @JSON
 def train(**options: Any) -> None:
     """Train a network on DATA and score it on rows that it has not seen.
 
-    DATA is an .npz file, a folder of IDX files, or a folder with a sub-folder of images per class.
+    DATA is a table (CSV, TSV, Parquet, xlsx), an .npz file, a folder of IDX files, or a folder
+    with a sub-folder of images per class.
     """
-    from brisknet.cli.train import TrainOptions, run_train
+    from brisknet.cli.problem import TrainOptions
+    from brisknet.cli.train import run_train
 
     run_train(TrainOptions(**options))
+
+
+@main.command()
+@click.argument("model", type=EXISTING)
+@click.argument("data", type=EXISTING)
+@click.option("-o", "--output", type=NEW_FILE, help="A CSV, TSV, Parquet or xlsx file to write.")
+@click.option("--proba", is_flag=True, help="Add each class's probability.")
+@click.option("--threshold", type=click.FloatRange(0, 1), help="For the second of two classes.")
+@click.option("--keep", multiple=True, help="A column to copy to the output. May be repeated.")
+@click.option("--strict", is_flag=True, help="Fail if a column has far more gaps than in training.")
+@table_options
+def predict(**options: Any) -> None:
+    """Write one row of predictions for each row of DATA."""
+    from brisknet.cli.predict import PredictOptions, run_predict
+
+    run_predict(PredictOptions(**options))
+
+
+@main.command()
+@click.argument("model", type=EXISTING)
+@click.argument("data", type=EXISTING)
+@click.option("--target", help="The column with the truth, if not the one used in training.")
+@table_options
+@JSON
+def evaluate(model: Path, data: Path, target: str | None, spelling: Any, as_json: bool) -> None:
+    """Score a MODEL on labelled DATA."""
+    from brisknet.cli.evaluate import evaluate
+    from brisknet.cli.output import show
+
+    show(evaluate(brisknet.load(model), data, spelling, target), as_json)
+
+
+@main.command()
+@click.argument("model", type=EXISTING)
+@click.argument("output", type=NEW_FILE)
+def export(model: Path, output: Path) -> None:
+    """Write a MODEL, with its scaling and encoding, as an ONNX file."""
+    from brisknet.cli.output import check_destination
+
+    check_destination(output, [model])
+    brisknet.load(model).to_onnx(output)
 
 
 @main.command()

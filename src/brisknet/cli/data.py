@@ -1,40 +1,154 @@
-"""Telling what kind of data a path holds, and reading it."""
+"""Telling what kind of data a path holds, and reading it for training or for a model."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from brisknet.cli.output import tell
+from brisknet.estimators.ensemble import Ensemble
 from brisknet.io.idx import find_idx_files, read_idx_folder
 from brisknet.io.npz import read_npz
+from brisknet.io.spelling import Spelling
+from brisknet.io.tables import TableFile, TableSource
+from brisknet.tables.values import find_column, require_columns
+
+IMAGES_AT_ONCE = 2048
 
 
 class Data(NamedTuple):
-    X: np.ndarray
+    """`extra` holds columns that are not features: files' names, or cells as they were stored."""
+
+    X: Any
     y: np.ndarray | None
-    paths: list[Path] | None = None
+    extra: pd.DataFrame | None = None
 
-
-def read_data(
-    path: Path, image_size: tuple[int, int] | None = None, channels: int | None = None
-) -> tuple[Data, Data | None]:
-    """The data, and any test set that comes with it. The other arguments are for image files."""
-    if path.is_dir() and not find_idx_files(path):
-        from brisknet.io.images import read_images
-
-        return Data(*read_images(path, image_size, channels)), None
-    if not path.is_dir() and path.suffix.lower() != ".npz":
-        raise ValueError(
-            f"{path} is not an .npz file, a folder of IDX files or a folder of images."
+    def rows(self, rows: np.ndarray) -> "Data":
+        parts = (
+            part.iloc[rows] if hasattr(part, "iloc") else part if part is None else part[rows]
+            for part in self
         )
+        return Data(*parts)
+
+
+def is_table(path: Path) -> bool:
+    return not path.is_dir() and path.suffix.lower() != ".npz"
+
+
+def holds_images(path: Path) -> bool:
+    return path.is_dir() and not find_idx_files(path)
+
+
+def read_arrays(path: Path) -> tuple[Data, Data | None]:
+    """The data of an archive or of IDX files, and any test set that comes with it."""
     train, test = read_idx_folder(path) if path.is_dir() else read_npz(path)
     return Data(*train), None if test is None else Data(*test)
 
 
-def read_test_data(path: Path, like: tuple[int, ...]) -> Data:
-    """A path's test set, or all of it. Image files are fitted to examples of the shape `like`."""
-    is_image = len(like) == 2 or like[2:] in ((1,), (3,))
-    data, test = read_data(
-        path, (like[0], like[1]) if is_image else None, (*like, 1)[2] if is_image else None
+def _image_chunks(folder: Path, shape: tuple[int, ...], channels_first: bool) -> Iterator[Data]:
+    from brisknet.io.images import find_images, load_pixels
+
+    height, width, channels = (*shape, 1, 1)[:3]
+    if len(shape) not in (2, 3) or channels not in (1, 3):
+        raise ValueError(f"The model takes examples of shape {shape}, which are not pictures.")
+    paths, labels = find_images(folder, with_loose=True)
+    for start in range(0, len(paths), IMAGES_AT_ONCE):
+        rows = slice(start, start + IMAGES_AT_ONCE)
+        X = load_pixels(paths[rows], (height, width), channels).reshape(-1, *shape)
+        files = pd.DataFrame(
+            {"file": [path.relative_to(folder).as_posix() for path in paths[rows]]}
+        )
+        yield Data(
+            np.moveaxis(X, -1, 1) if channels_first else X,
+            None if labels is None else np.array(labels[rows], object),
+            files,
+        )
+
+
+def source_of(model: Any) -> TableSource:
+    """For a model trained in Python, as much as it knows of its table."""
+    if isinstance(model, Ensemble):
+        names = [column.name for column in model._encoding.columns]
+    else:
+        names = list(getattr(model, "feature_names_in_", map(str, range(model.n_features_in_))))
+    return getattr(
+        model,
+        "_table_source",
+        TableSource(getattr(model, "_target_name", None), names, Spelling(), {}),
     )
-    return test or data
+
+
+def _open_like(path: Path, spelling: Spelling, source: TableSource) -> TableFile:
+    """Training's options hold where this file's own cannot: its marks, and its notations in doubt."""
+    spelling = replace(
+        spelling,
+        na=spelling.na or source.spelling.na,
+        date_format=spelling.date_format or source.spelling.date_format,
+    )
+    table = TableFile(path, spelling, source.habits)
+    if not table.has_header:
+        without_target = [name for name in source.names if name != source.target]
+        fitting = [
+            names for names in (source.names, without_target) if len(names) == len(table.names)
+        ]
+        if not fitting:
+            raise ValueError(
+                f"{path} has no header, and {len(table.names)} columns where training had {len(source.names)}."
+            )
+        if fitting[0] != table.names:
+            tell(f"{path} has no header, so its columns are taken in the training table's order.")
+        table.names = fitting[0]
+    return table
+
+
+def _table_chunks(
+    model: Any, path: Path, spelling: Spelling, target: str | None, keep: Sequence[str]
+) -> Iterator[Data]:
+    source = source_of(model)
+    table = _open_like(path, spelling, source)
+    if isinstance(model, Ensemble):
+        kinds = {column.name: column.kind for column in model._encoding.used}
+    else:
+        has_names = hasattr(model, "feature_names_in_")
+        others = [
+            name
+            for name in table.names
+            if name not in (find_column(each, table.names) for each in (*keep, target or ""))
+        ]
+        kinds = dict.fromkeys(source.names if has_names else others, "number")
+    features, kept = require_columns(kinds, table.names), require_columns(keep, table.names)
+    targets = require_columns([target] if target else [], table.names)
+    wanted = dict(zip(features, kinds.values(), strict=True))
+    wanted |= dict.fromkeys(
+        targets,
+        "number" if getattr(model, "classes_", np.zeros(1)).dtype.kind in "iuf" else "category",
+    )
+    for chunk in table.chunks():
+        parsed = table.parse(chunk[list(wanted)], wanted, is_strict=not isinstance(model, Ensemble))
+        X = parsed[features].set_axis(list(kinds), axis=1)
+        if not hasattr(model, "feature_names_in_"):
+            X = (
+                X.reindex(columns=source.names)
+                if isinstance(model, Ensemble)
+                else X.to_numpy(float)
+            )
+        yield Data(X, parsed[targets[0]].to_numpy() if targets else None, chunk[kept])
+
+
+def chunks_for(
+    model: Any, path: Path, spelling: Spelling, target: str | None = None, keep: Sequence[str] = ()
+) -> Iterator[Data]:
+    """A path's test set, or else all of it, read as the model's training data was."""
+    if is_table(path):
+        return _table_chunks(model, path, spelling, target, keep)
+    if keep:
+        raise ValueError("--keep is for tables.")
+    if holds_images(path):
+        return _image_chunks(
+            path, model.network_.input_shape, bool(getattr(model, "channels_first", False))
+        )
+    data, test = read_arrays(path)
+    return iter([test or data])

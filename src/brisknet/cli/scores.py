@@ -1,48 +1,132 @@
-"""How well a model does on labelled data."""
+"""How well predictions match the truth."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import metrics
 
 from brisknet.cli.output import Report
 from brisknet.summary import format_table
+from brisknet.tables.values import as_keys, key_of
+
+TITLES = {
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "roc_auc": "ROC AUC",
+    "average_precision": "Average precision",
+    "rmse": "RMSE",
+    "r2": "R2",
+    "precision": "Precision",
+    "recall": "Recall",
+    "count": "Count",
+    "predicted": "Predicted",
+}
 
 
-def score_regressor(model: Any, X: Any, y: Any) -> Report:
-    predicted = model.predict(X)
-    fields = {
-        "rmse": float(metrics.root_mean_squared_error(y, predicted)),
-        "r2": float(metrics.r2_score(y, predicted)),
-    }
-    return Report(f"RMSE {fields['rmse']:.4g}, R2 {fields['r2']:.4f}", fields)
-
-
-def score_classifier(model: Any, X: Any, y: Any) -> Report:
-    classes = model.classes_
-    probabilities = model.predict_proba(X)[:, : len(classes)].astype(float)
-    guesses, is_truth = probabilities.argmax(axis=1), np.asarray(y)[:, None] == classes
-    if not is_truth.any(axis=1).all():
-        unknown = np.unique(np.asarray(y)[~is_truth.any(axis=1)]).tolist()
-        raise ValueError(
-            f"The labels {unknown[:10]} are not among the training labels, {classes.tolist()[:30]}."
-        )
-    truths = is_truth.argmax(axis=1)
-    precisions, recalls, _, counts = metrics.precision_recall_fscore_support(
-        truths, guesses, labels=range(len(classes)), zero_division=np.nan
+def outputs_of(model: Any, X: Any) -> np.ndarray:
+    """Probabilities, or a regression's predictions."""
+    return np.asarray(
+        model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X), float
     )
-    per_class = {
-        str(label): {"precision": float(precision), "recall": float(recall), "count": int(count)}
-        for label, precision, recall, count in zip(
-            classes, precisions, recalls, counts, strict=True
+
+
+def as_labels(y: np.ndarray) -> np.ndarray:
+    """One-hot rows as class numbers, and anything else as it is."""
+    is_one_hot = y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()
+    return y.argmax(axis=1) if is_one_hot else y
+
+
+def class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each label's position among the classes, whether it came as a number or as text."""
+    codes, keys = as_keys(pd.Series(as_labels(y)))
+    positions = {key_of(label): position for position, label in enumerate(classes)}
+    if unknown := [key for key in keys[:-1] if key not in positions]:
+        raise ValueError(
+            f"The labels {unknown[:10]} do not match the training labels, {classes.tolist()[:30]}."
         )
+    return np.asarray(np.array([positions[key] for key in keys[:-1]])[codes])
+
+
+def figures_table(title: str, rows: dict[str, dict[str, Any]]) -> str:
+    names = [name for name in next(iter(rows.values())) if name in TITLES]
+
+    def shown(name: str, value: float) -> str:
+        if isinstance(value, int) or np.isnan(value):
+            return f"{value:,}" if isinstance(value, int) else "-"
+        return (
+            f"{value:.2%}"
+            if name == "accuracy"
+            else f"{value:.5g}"
+            if name == "rmse"
+            else f"{value:.4f}"
+        )
+
+    body = [(label, *(shown(name, row[name]) for name in names)) for label, row in rows.items()]
+    return format_table([(title, *map(TITLES.get, names)), *body])
+
+
+def _of_one_class(
+    is_truth: np.ndarray, is_guess: np.ndarray, probabilities: np.ndarray
+) -> dict[str, float]:
+    found, count, predicted = (
+        int(each.sum()) for each in (is_truth & is_guess, is_truth, is_guess)
+    )
+    can_rank = 0 < count < len(is_truth)
+    return {
+        "precision": found / predicted if predicted else 0.0,
+        "recall": found / count if count else np.nan,
+        "count": count,
+        "predicted": predicted,
+        "roc_auc": float(metrics.roc_auc_score(is_truth, probabilities)) if can_rank else np.nan,
+        "average_precision": float(metrics.average_precision_score(is_truth, probabilities))
+        if can_rank
+        else np.nan,
     }
-    accuracy = float(np.mean(guesses == truths))
-    log_loss = float(-np.log(np.maximum(probabilities[is_truth], 1e-15)).mean())
-    rows = [
-        (label, f"{each['precision']:.3f}", f"{each['recall']:.3f}", each["count"])
-        for label, each in per_class.items()
-    ]
-    table = format_table([("Class", "Precision", "Recall", "Count"), *rows])
-    text = f"Accuracy {accuracy:.2%}, log loss {log_loss:.4f}\n\n{table}"
-    return Report(text, {"accuracy": accuracy, "log_loss": log_loss, "classes": per_class})
+
+
+def figures(model: Any, y: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
+    """With two classes the ranking figures are the rarer one's, and with more their mean."""
+    if not hasattr(model, "classes_"):
+        return {
+            "rmse": float(metrics.root_mean_squared_error(y, outputs)),
+            "r2": float(metrics.r2_score(y, outputs)),
+        }
+    classes = model.classes_
+    if model._labels.is_multilabel:
+        raise ValueError("The command line does not score multilabel models; use Python for that.")
+    truths, guesses = class_numbers(classes, y), outputs.argmax(axis=1)
+    per_class = {
+        str(label): _of_one_class(truths == number, guesses == number, outputs[:, number])
+        for number, label in enumerate(classes)
+    }
+    ranked = sorted(
+        (each for each in per_class.values() if not np.isnan(each["roc_auc"])),
+        key=lambda each: each["count"],
+    )
+    ranked = ranked[:1] if len(classes) == 2 else ranked
+    return {
+        "accuracy": float(np.mean(guesses == truths)),
+        "log_loss": float(-np.log(np.maximum(outputs[np.arange(len(y)), truths], 1e-15)).mean()),
+        **{
+            name: float(np.mean([each[name] for each in ranked] or np.nan))
+            for name in ("roc_auc", "average_precision")
+        },
+        "classes": per_class,
+    }
+
+
+def score(
+    model: Any, y: np.ndarray, outputs: np.ndarray, baselines: dict[str, np.ndarray] | None = None
+) -> Report:
+    """`baselines` are other predictors' outputs, to be shown beside the model's."""
+    fields = figures(model, y, outputs)
+    others = {name: figures(model, y, each) for name, each in (baselines or {}).items()}
+    text = figures_table(
+        "", {"Network": fields} | {name.capitalize(): each for name, each in others.items()}
+    )
+    if "classes" in fields:
+        text += "\n\n" + figures_table("Class", fields["classes"])
+    for each in others.values():
+        each.pop("classes", None)
+    return Report(text, fields | ({"baselines": others} if others else {}))

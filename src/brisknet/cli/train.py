@@ -3,133 +3,90 @@
 import contextlib
 import sys
 import time
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from brisknet.cli.data import Data, read_data, read_test_data
+from brisknet.cli import scores
+from brisknet.cli.baselines import baselines, columns_that_give_away
+from brisknet.cli.data import Data, chunks_for
 from brisknet.cli.output import Report, check_destination, show, tell
-from brisknet.cli.scores import score_classifier, score_regressor
+from brisknet.cli.problem import Problem, TrainOptions, read_problem
 from brisknet.cli.shorthand import parse_layers, uses_a_grid
 from brisknet.estimators.grids import find_axes
 from brisknet.estimators.net import NetClassifier, NetRegressor
-from brisknet.layers.window import format_shape
-from brisknet.training.splitting import hold_out
-
-TEST_FRACTION = 0.2
-MOST_NUMBERED_CLASSES = 20
-ROWS_PER_NUMBERED_CLASS = 20
+from brisknet.estimators.tabular import TabularClassifier, TabularRegressor
 
 
-@dataclass(frozen=True)
-class TrainOptions:
-    data: Path
-    output: Path | None
-    test: Path | None
-    layers: str | None
-    epochs: int | None
-    seed: int
-    task: str | None
-    class_weight: str | None
-    image_size: int | None
-    augment: tuple[str, ...]
-    grid_rank: int | None
-    channels_first: bool
-    as_json: bool
-
-
-def _infer_task(y: np.ndarray) -> str:
-    """Whole numbers are classes if they are few, or count off large groups from 0 or 1."""
-    if y.dtype.kind not in "iuf":
-        return "classification"
-    values = np.unique(y)
-    if y.ndim > 1 or (values != np.round(values)).any():
-        return "regression"
-    is_count_off = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    is_well_filled = np.unique(y, return_counts=True)[1].min() >= ROWS_PER_NUMBERED_CLASS
-    return (
-        "classification"
-        if len(values) <= MOST_NUMBERED_CLASSES or (is_count_off and is_well_filled)
-        else "regression"
-    )
-
-
-def _labelled(data: Data, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    if data.y is None:
-        advice = "Put each class's images in a sub-folder." if data.paths else "Add an array y."
-        raise ValueError(f"{path} has no labels. {advice}")
-    is_one_hot = (
-        data.y.ndim == 2 and np.isin(data.y, (0, 1)).all() and (data.y.sum(axis=1) == 1).all()
-    )
-    return data.X, data.y.argmax(axis=1) if is_one_hot else data.y
-
-
-def _estimator(
-    options: TrainOptions, task: str, example_shape: tuple[int, ...], is_pictures: bool
-) -> Any:
-    grid_rank = options.grid_rank or (2 if is_pictures else None)
-    layers = None
+def _net_settings(options: TrainOptions, shape: tuple[int, ...]) -> dict[str, Any]:
+    is_pictures = options.data.is_dir() and len(shape) > 1
+    grid_rank, layers = options.grid_rank or (2 if is_pictures else None), None
     if options.layers is not None:
         if uses_a_grid(options.layers):
-            grid_rank = find_axes(example_shape, None, grid_rank, options.channels_first).rank or 1
+            grid_rank = find_axes(shape, None, grid_rank, options.channels_first).rank or 1
+        elif not (options.augment or options.grid_rank):
+            grid_rank = None
         layers = parse_layers(options.layers, grid_rank or 0)
-    settings: dict[str, Any] = {
+    return {
+        "layers": layers,
         "max_iter": options.epochs or "auto",
         "augment": [each for each in options.augment if each != "none"]
         if options.augment
         else "auto",
-        "grid_rank": grid_rank if layers is None or options.augment or options.grid_rank else None,
+        "grid_rank": grid_rank,
         "channels_first": options.channels_first,
-        "random_state": options.seed,
-        "verbose": True,
+        "early_stopping": bool(options.scoring),
     }
-    if task == "classification":
-        return NetClassifier(layers, class_weight=options.class_weight, **settings)
-    if options.class_weight:
-        raise ValueError(
-            "--class-weight is for classification, and this is regression. See --task."
+
+
+def _estimator(options: TrainOptions, problem: Problem) -> Any:
+    kinds: tuple[Any, Any] = (
+        (TabularClassifier, TabularRegressor) if problem.source else (NetClassifier, NetRegressor)
+    )
+    settings = (
+        {"column_types": problem.column_types}
+        if problem.source
+        else _net_settings(options, problem.train.X.shape[1:])
+    )
+    common = {"scoring": options.scoring, "random_state": options.seed, "verbose": True}
+    if problem.task == "classification":
+        return kinds[0](class_weight=options.class_weight, **common, **settings)
+    options.refuse(["class_weight"], "is for classification, and this is regression (see --task)")
+    return kinds[1](**common, **settings)
+
+
+def _given_test_rows(model: Any, options: TrainOptions, problem: Problem) -> Data:
+    assert options.test
+    chunks = list(
+        chunks_for(
+            model, options.test, options.spelling, problem.source.target if problem.source else None
         )
-    return NetRegressor(layers, **settings)
+    )
+    if chunks[0].y is None:
+        raise ValueError(f"{options.test} has no labels.")
+    X = (pd.concat if problem.source else np.concatenate)([chunk.X for chunk in chunks])
+    y = np.concatenate([chunk.y for chunk in chunks if chunk.y is not None])
+    return Data(X, y).rows(np.flatnonzero(~pd.isna(y).reshape(len(y), -1).any(axis=1)))
 
 
 def run_train(options: TrainOptions) -> None:
     check_destination(options.output, [options.data, options.test])
-    data, test = read_data(options.data, (options.image_size,) * 2 if options.image_size else None)
-    if options.image_size and not data.paths:
-        raise ValueError("--image-size is for folders of PNG and JPEG images.")
-    X, y = _labelled(data, options.data)
-    task = options.task or _infer_task(y)
-    if task == "classification" and (y.ndim > 1 or len(np.unique(y)) < 2):
-        raise ValueError("Classification needs one label per example, and at least two classes.")
-    if options.test:
-        test = read_test_data(options.test, X.shape[1:])
-    if test and (options.test or test.y is not None):
-        X_test, y_test = _labelled(test, options.test or options.data)
-    else:
-        strata = np.unique(y, return_inverse=True)[1] if task == "classification" else None
-        rows, held = hold_out(
-            len(y), TEST_FRACTION, np.random.RandomState(options.seed), strata, None
-        )
-        X, y, X_test, y_test = X[rows], y[rows], X[held], y[held]
-    if not len(y_test):
-        raise ValueError("There are too few examples to hold any out. Give more, or --test.")
-    if X_test.shape[1:] != X.shape[1:]:
-        raise ValueError(
-            f"The test examples have shape {X_test.shape[1:]}, but the others {X.shape[1:]}."
-        )
-    if task == "classification" and (unknown := set(y_test.tolist()) - set(y.tolist())):
-        raise ValueError(
-            f"The test labels {sorted(unknown)[:10]} are not among the training labels."
-        )
-
-    model = _estimator(options, task, X.shape[1:], is_pictures=options.data.is_dir() and X.ndim > 2)
-    tell(f"{task.capitalize()} on {len(y):,} examples of {format_shape(X.shape[1:])}.")
+    problem = read_problem(options)
+    train, model = problem.train, _estimator(options, problem)
+    n_rows = len(train.X)
+    tell(
+        f"Task: {problem.task}{'' if options.task else ' (inferred; --task overrides)'}, on {n_rows:,} rows."
+    )
+    if problem.n_unlabelled:
+        tell(f"{problem.n_unlabelled:,} row(s) without a target are left out.")
     start = time.perf_counter()
     with contextlib.redirect_stdout(sys.stderr):
-        model.fit(X, y)
+        model.fit(train.X, train.y, groups=problem.groups)
     seconds = time.perf_counter() - start
+    if problem.source:
+        model._table_source = problem.source
+    # Saved first, so that no fault in the test rows can lose the training.
     if options.output:
         model.set_params(verbose=False).save(options.output)
     tell(
@@ -138,18 +95,26 @@ def run_train(options: TrainOptions) -> None:
         else "The model is not saved, since -o was not given."
     )
 
-    scores = (score_classifier if task == "classification" else score_regressor)(
-        model, X_test, y_test
-    )
-    text = (
-        f"{model.summary()}\n\nTrained for {model.n_iter_} epochs in {seconds:.1f} s. "
-        f"On {len(y_test):,} unseen examples:\n{scores.text}"
-    )
+    test = problem.test or _given_test_rows(model, options, problem)
+    assert test.y is not None
+    outputs = scores.outputs_of(model, test.X)
+    report = scores.score(model, test.y, outputs, baselines(model, train, test, options.seed))
     facts = {
-        "task": task,
-        "train_rows": len(y),
-        "test_rows": len(y_test),
+        "task": problem.task,
+        "train_rows": n_rows,
+        "test_rows": len(test.y),
         "epochs": model.n_iter_,
         "seconds": seconds,
     }
-    show(Report(text, facts | scores.fields), options.as_json)
+    if problem.source:
+        facts["rows_without_target"] = problem.n_unlabelled
+        facts["leaking_columns"] = leaks = columns_that_give_away(model, train, test)
+        for name in leaks:
+            tell(
+                f"Warning: column {name!r} alone gives the target away. If it is not known in advance, --drop it."
+            )
+    text = (
+        f"{model.summary()}\n\n{problem.task.capitalize()}: {model.n_iter_} epochs in {seconds:.1f} s. "
+        f"On {len(test.y):,} held-out rows:\n{report.text}"
+    )
+    show(Report(text, facts | report.fields), options.as_json)

@@ -8,23 +8,19 @@ import numpy as np
 
 from brisknet.architecture import Architecture
 from brisknet.backends.contract import Model
-from brisknet.estimators.fitted import FittedNetwork
+from brisknet.estimators.learner import Learner
+from brisknet.export import Exported
 from brisknet.network import Network
 from brisknet.training.state import TrainingState
 from brisknet.training.trainer import Fit
 
 
-class Continuing(FittedNetwork):
+class Continuing(Learner):
     """The two are one model unless the data is rescaled, or the user has replaced weights."""
 
-    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network", "_training", "_labels")
+    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = (*Learner._SAVED_PRIVATELY, "_training")
     _training: TrainingState
-    precision: str | None
     warm_start: bool
-
-    def _output(self) -> tuple[str, str | None]:
-        """The network's loss and output activation."""
-        raise NotImplementedError
 
     def _architecture(self) -> Architecture:
         raise NotImplementedError
@@ -80,6 +76,12 @@ class Continuing(FittedNetwork):
         self.validation_scores_ = state.validation_scores if fit.validation else None
         scores = [score for score in fit.val_scores if not math.isnan(score)]
         self.best_validation_score_ = max(scores, default=-math.inf) if fit.validation else None
+
+    def _for_export(self) -> Exported:
+        wide_enough = self._training.rescaling.raw_dtype(
+            np.dtype(np.float32), self._network.theta.dtype == np.float32
+        )
+        return replace(super()._for_export(), needs_float64=wide_enough == np.float64)
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = dict(super().__getstate__())

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from brisknet.backends.contract import STORED_DTYPES, Rows
 from brisknet.checks import Allowed
+from brisknet.export import Exported
 from brisknet.network import Network
 from brisknet.summary import Text
 
@@ -17,7 +18,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
     """Subclasses set `_network` when they are fitted, and say how input becomes flat rows."""
 
     _ALLOWED: ClassVar[dict[str, Allowed]]
-    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network",)
+    _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network", "_labels", "_table_source")
     _network: Network
     backend: str
     n_threads: int | None
@@ -89,6 +90,22 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
     def summary(self) -> Text:
         """A table of layers, shapes and parameter counts."""
         return self.network_.summary()
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, with its own scaling and encoding, for ONNX Runtime. Needs `onnx`."""
+        check_is_fitted(self)
+        try:
+            from brisknet.export.model import write_onnx
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(f"ONNX export needs the onnx package: {error}.") from None
+        write_onnx(self._for_export(), path)
+
+    def _for_export(self) -> Exported:
+        labels = getattr(self, "_labels", None)
+        classes = None if labels is None else labels.classes
+        return Exported(
+            [self.network_], classes, bool(labels and labels.is_multilabel), (self.n_features_in_,)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.brisk` file, which `brisknet.load` opens without running any code from it."""

@@ -12,6 +12,7 @@ from brisknet.backends.contract import Rows
 
 # Batches of a column-major table cost a cache miss per value; up to here a copy is the better deal.
 MOST_BYTES_REORDERED = 2**28
+ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
 @dataclass(frozen=True)
@@ -101,3 +102,9 @@ def rows_as_given(given: Any, checked: Any, rows: np.ndarray) -> Any:
     if hasattr(given, "iloc"):
         return given.iloc[rows]
     return given[rows] if hasattr(given, "shape") and not sparse.issparse(given) else checked[rows]
+
+
+def asks_to_stop(callback: Callable[[Any], object] | None, estimator: Any) -> bool:
+    """Only True counts, so that a callback may return a score without stopping anything."""
+    answer = callback(estimator) if callback else None
+    return answer is True or answer is np.True_

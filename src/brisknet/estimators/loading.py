@@ -6,10 +6,19 @@ from typing import Any
 from brisknet.estimators.mlp import MLPClassifier, MLPRegressor
 from brisknet.estimators.net import NetClassifier, NetRegressor
 from brisknet.estimators.saving import RECORDS, is_saved
+from brisknet.estimators.tabular import TabularClassifier, TabularRegressor
 from brisknet.io.model_file import read_model_file
 
 ESTIMATORS = {
-    kind.__name__: kind for kind in (MLPClassifier, MLPRegressor, NetClassifier, NetRegressor)
+    kind.__name__: kind
+    for kind in (
+        MLPClassifier,
+        MLPRegressor,
+        NetClassifier,
+        NetRegressor,
+        TabularClassifier,
+        TabularRegressor,
+    )
 }
 
 

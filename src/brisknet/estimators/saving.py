@@ -9,13 +9,25 @@ from brisknet.backends.contract import Model, Scaling
 from brisknet.estimators.grids import Axes
 from brisknet.estimators.labels import LabelCoding
 from brisknet.io.model_file import write_model_file
+from brisknet.io.spelling import Spelling
+from brisknet.io.tables import TableSource
+from brisknet.layers.embedding import Embedding
 from brisknet.network import Network
+from brisknet.tables.encoding import Column, Encoding
+from brisknet.tables.features import Curve, Levels
 from brisknet.training.rescaling import Rescaling
 from brisknet.training.state import Plateau, TrainingState
 
 # The only classes that loading will make. Their names and fields are part of the file format.
 RECORDS: tuple[type, ...] = (
     Axes,
+    Column,
+    Curve,
+    Embedding,
+    Encoding,
+    Levels,
+    TableSource,
+    Spelling,
     LabelCoding,
     Model,
     Network,

@@ -22,6 +22,7 @@ from brisknet.estimators import defaults, parameters
 from brisknet.estimators.grids import find_axes
 from brisknet.estimators.inputs import Data, Request
 from brisknet.estimators.trainable import Trainable
+from brisknet.export import Exported
 from brisknet.initialisation import initialise
 from brisknet.layers import Dense, Layer
 from brisknet.layers.base import LAYERS
@@ -53,7 +54,7 @@ class Stack(Trainable):
     _ALLOWED: ClassVar = parameters.RUNNING | parameters.TRAINING | {
         "layers": NONE | LAYERS,
         "max_iter": AUTO | COUNT,
-        "learning_rate": one_of("auto", "constant", "invscaling", "adaptive", *CURVES),
+        "learning_rate": one_of("auto", "constant", "invscaling", "adaptive", "cosine", "one_cycle", "exponential"),
         "learning_rate_init": AUTO | POSITIVE,
         "weight_decay": AUTO | NOT_NEGATIVE,
         "augment": one_of("auto", None) | AUGMENTATIONS | sequence_of(AUGMENTATIONS),
@@ -61,7 +62,7 @@ class Stack(Trainable):
         "channels_first": BOOLEAN,
         "grid_rank": one_of(None, 1, 2, 3),
     }  # fmt: skip
-    _SAVED_PRIVATELY: ClassVar = (*Trainable._SAVED_PRIVATELY, "_axes", "_input_size")
+    _SAVED_PRIVATELY: ClassVar = (*Trainable._SAVED_PRIVATELY, "_axes", "_input_size", "_was_flat")
 
     max_iter: int | str = "auto"
     learning_rate: str = "auto"
@@ -91,6 +92,7 @@ class Stack(Trainable):
             X.reshape(len(X), math.prod(shape)) if len(shape) > 1 else X, reset
         )
         if reset:
+            self._was_flat = len(shape) == 1
             self._axes = find_axes(
                 self._given_shape(shape), self.layers, self.grid_rank, self.channels_first
             )
@@ -132,6 +134,10 @@ class Stack(Trainable):
                 f"{sizes.max():.3g}, and that reached {peak:.3g}. Scale both alike.",
                 stacklevel=2,
             )
+
+    def _for_export(self) -> Exported:
+        shape = (self.n_features_in_,) if self._was_flat else self._axes.given
+        return replace(super()._for_export(), shape=shape, channels_first=self._axes.channels_first)
 
     def _choices(self, n_rows: int) -> defaults.Choices:
         return defaults.choose_recipe(

@@ -13,15 +13,15 @@ from sklearn.utils.metaestimators import available_if
 from brisknet.backends.contract import Labels, Objective, Rows, Scaling
 from brisknet.estimators.inputs import Data, Request, require_target
 from brisknet.estimators.labels import LabelCoding, checked_labels
-from brisknet.estimators.trainable import Trainable
+from brisknet.estimators.learner import Learner
 from brisknet.training.rescaling import scaling_for_targets
 
 
 def _takes_steps(estimator: Any) -> bool:
-    return bool(estimator.solver != "lbfgs")
+    return getattr(estimator, "solver", None) in ("adam", "sgd")
 
 
-class Classifier(ClassifierMixin, Trainable):
+class Classifier(ClassifierMixin, Learner):
     _labels: LabelCoding
     class_weight: Any
 
@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, Trainable):
     def _adopt_labels(self, labels: LabelCoding) -> None:
         self._labels, self.classes_, self.n_outputs_ = labels, labels.classes, labels.n_outputs
 
-    def _encode_target(self, y: np.ndarray) -> Rows | Labels:
+    def _encode_target(self, y: np.ndarray, scaling: Scaling | None) -> Rows | Labels:
         return self._labels.encode(y)
 
     def _weighted(self, data: Data, counted: Data, request: Request) -> Data:
@@ -118,15 +118,17 @@ class Classifier(ClassifierMixin, Trainable):
     def _objective(self) -> Objective:
         # scikit-learn reports the loss of probabilities clipped at the machine's epsilon.
         ceiling = -math.log(np.finfo(self._training.model.theta.dtype).eps)
-        name = "softmax_log_loss" if self._labels.is_softmax else "binary_log_loss"
-        return Objective(name, ceiling)
+        return Objective(self._loss_name(), ceiling)
+
+    def _loss_name(self) -> str:
+        return "softmax_log_loss" if self._labels.is_softmax else "binary_log_loss"
 
     def _loss_factor(self) -> float:
         return 1.0
 
 
-class Regressor(RegressorMixin, Trainable):
-    loss: str
+class Regressor(RegressorMixin, Learner):
+    loss: str = "squared_error"
     huber_delta: float
     quantile: float
 
@@ -169,13 +171,13 @@ class Regressor(RegressorMixin, Trainable):
         elif self._output()[1] != self._network.output_activation:
             raise ValueError("This loss needs another output activation; fit without warm_start.")
 
-    def _encode_target(self, y: np.ndarray) -> Rows:
+    def _encode_target(self, y: np.ndarray, scaling: Scaling | None) -> Rows:
         columns = y.reshape(len(y), -1)
         if columns.shape[1] != self.n_outputs_:
             raise ValueError(
                 f"y has {columns.shape[1]} columns, but the model has {self.n_outputs_}."
             )
-        return Rows(columns, self._training.rescaling.targets)
+        return Rows(columns, scaling)
 
     def _output(self) -> tuple[str, str | None]:
         return ("poisson", "exp") if self.loss == "poisson" else ("squared_error", None)
@@ -188,10 +190,8 @@ class Regressor(RegressorMixin, Trainable):
         )
 
     def _objective(self) -> Objective:
-        if self._output()[1] == "logistic":
-            return Objective("logistic_squared_error")
         if self.loss != "huber":
-            return Objective(self.loss, self.quantile)
+            return Objective(self._loss_name(), self.quantile)
         scaling = self._training.rescaling.targets
         if scaling is None:
             return Objective("huber", self.huber_delta)
@@ -201,6 +201,9 @@ class Regressor(RegressorMixin, Trainable):
         return Objective(
             "huber", delta, gain=np.where(scaling.factor == 1, 1, 1 / np.minimum(delta, 1))
         )
+
+    def _loss_name(self) -> str:
+        return "logistic_squared_error" if self._output()[1] == "logistic" else self.loss
 
     def _loss_factor(self) -> float:
         """scikit-learn descends the sum over outputs, but mostly reports their mean."""

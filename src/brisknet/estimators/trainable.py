@@ -2,18 +2,16 @@
 
 import copy
 import functools
-import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
 from brisknet.backends import select_backend
-from brisknet.backends.contract import Examples, Labels, Objective, Rows
+from brisknet.backends.contract import Examples, Rows
 from brisknet.estimators import inputs
 from brisknet.estimators.continuing import Continuing
 from brisknet.estimators.inputs import Data, Request
@@ -29,23 +27,17 @@ from brisknet.training.trainer import DivergenceError, Fit
 from brisknet.training.validation import Validation
 
 LEAST_ROWS_TO_RESCALE_A_STREAM = 16
-ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Trainable(Continuing):
-    """One network, trained by `fit` or `partial_fit`. Tasks and families fill in the hooks."""
-
-    # Routed groups should reach the internal split unless the user says otherwise.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    """One network, trained by `fit` or `partial_fit`. Each family fills in the first methods."""
 
     solver: str = "adam"
     batch_size: int | str = "auto"
     power_t: float = 0.5
     shuffle: bool = True
-    random_state: Any = None
     tol: float = 1e-4
-    verbose: int = False
     warm_start: bool = False
     momentum: float = 0.9
     nesterovs_momentum: bool = True
@@ -56,34 +48,6 @@ class Trainable(Continuing):
     epsilon: float = 1e-8
     n_iter_no_change: float = 10
     scale: str | bool = "auto"
-    scoring: Any = None
-    n_threads: int | None = None
-    precision: str | None = None
-    backend: str = "auto"
-
-    # The task's hooks.
-
-    def _checked_target(self, y: Any) -> np.ndarray:
-        raise NotImplementedError
-
-    def _learn_target(self, y: np.ndarray, request: Request, is_fresh: bool) -> None:
-        """Set `n_outputs_` and the like, or check that y suits the model that is continued."""
-        raise NotImplementedError
-
-    def _encode_target(self, y: np.ndarray) -> Rows | Labels:
-        raise NotImplementedError
-
-    def _weighted(self, data: Data, counted: Data, request: Request) -> Data:
-        """`data` with its `weights` set. Class frequencies are those of `counted`."""
-        return replace(data, weights=data.sample_weights)
-
-    def _strata(self, y: np.ndarray) -> np.ndarray | None:
-        return None
-
-    def _objective(self) -> Objective:
-        raise NotImplementedError
-
-    # The family's hooks.
 
     def _start(
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
@@ -97,34 +61,6 @@ class Trainable(Continuing):
     def _input_rows(self, X: Any, n_training_rows: int = 0) -> Rows:
         """Flat rows as the model in training takes them. Only training rows come with a count."""
         return Rows(X, self._training.rescaling.features)
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        callback: Callable[[Any], object] | None = None,
-    ) -> Self:
-        """Train the network.
-
-        Parameters
-        ----------
-        X, y : array-like
-            The examples and their targets.
-        sample_weight : array-like of shape (n_samples,), optional
-            Only their ratios matter: they are divided by their mean.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of the split that early stopping makes.
-        X_val, y_val : array-like, optional
-            Scored after each epoch, and used by early stopping in place of its own split.
-        callback : callable, optional
-            Called with the estimator after each epoch. Returning True stops training.
-        """
-        return self._fit(Request(X, y, sample_weight, groups, X_val, y_val, callback))
 
     def _fit(self, request: Request) -> Self:
         """Bad input and divergence leave the estimator as it was. Ctrl-C keeps the last step."""
@@ -162,8 +98,9 @@ class Trainable(Continuing):
         return self
 
     def _prepare(self, request: Request) -> Fit:
-        self._check_parameters()
-        _check_request(request, self.early_stopping)
+        self._check_request(request)
+        if request.is_partial and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
         is_fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or request.is_partial))
         data = self._checked_data(request.X, request.y, request.sample_weight, is_fresh)
         self._learn_target(data.y, request, is_fresh)
@@ -184,7 +121,7 @@ class Trainable(Continuing):
             None if data.weights is None else data.weights[rows], len(rows)
         )
         if not mean_weight > 0:
-            raise ValueError(ALL_ZERO)
+            raise ValueError(inputs.ALL_ZERO)
         recipe = self._recipe(len(rows), request.is_partial)
         recipe = replace(recipe, alpha=recipe.alpha / mean_weight)
         if request.is_partial:
@@ -233,15 +170,14 @@ class Trainable(Continuing):
         inputs.require_rows("y", target, flat.shape[0])
         weights = inputs.checked_weights(sample_weight, len(target))
         if reset and weights is not None and not weights.any():
-            raise ValueError(ALL_ZERO)
+            raise ValueError(inputs.ALL_ZERO)
         return Data(flat, target, weights)
-
-    def _survey(self, X: Any, weights: np.ndarray | None) -> Survey:
-        return Survey(X, weights, self.backend, self.n_threads)
 
     def _examples(self, data: Data, n_training_rows: int = 0) -> Examples:
         return Examples(
-            self._input_rows(data.X, n_training_rows), self._encode_target(data.y), data.weights
+            self._input_rows(data.X, n_training_rows),
+            self._encode_target(data.y, self._training.rescaling.targets),
+            data.weights,
         )
 
     def _split(self, data: Data, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
@@ -272,17 +208,7 @@ class Trainable(Continuing):
         return bool(self.early_stopping) and self.solver != "lbfgs"
 
     def _validate_on(self, fit: Fit, data: Data, X_as_given: Any) -> None:
-        score = None
-        if self.scoring is not None:
-            scorer = check_scoring(self, self.scoring)
-            takes_weights = "sample_weight" in inspect.signature(scorer).parameters
-            is_weighted = takes_weights and data.sample_weights is not None
-            extra = {"sample_weight": data.sample_weights} if is_weighted else {}
-
-            def score() -> float:
-                self._push_weights()
-                return float(scorer(self, X_as_given, data.y, **extra))
-
+        score = self._scorer(data, X_as_given, self._push_weights) if self.scoring else None
         examples = self._examples(data)
         fit.validation = Validation(
             fit.backend, examples, fit.objective, fit.recipe.loss_factor, score
@@ -290,18 +216,9 @@ class Trainable(Continuing):
 
     def _ask(self, callback: Callable[[Any], object], fit: Fit) -> bool:
         self._publish(fit)
-        answer = callback(self)
+        stops = inputs.asks_to_stop(callback, self)
         self._pull_weights()
-        return answer is True or answer is np.True_
-
-
-def _check_request(request: Request, early_stopping: bool) -> None:
-    if request.is_partial and early_stopping:
-        raise ValueError("partial_fit does not support early_stopping=True")
-    if (request.X_val is None) != (request.y_val is None):
-        raise ValueError("Give both X_val and y_val, or neither.")
-    if not (request.callback is None or callable(request.callback)):
-        raise ValueError(f"callback must be a function of the estimator; got {request.callback!r}.")
+        return stops
 
 
 def _clipped(requested: int | str, automatic: int, n_rows: int) -> int:

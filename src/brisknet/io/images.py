@@ -49,21 +49,28 @@ def _images_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             yield from _images_below(path, ancestors)
 
 
-def find_images(folder: Path) -> tuple[list[Path], list[str] | None]:
-    """The images, and their labels if they are in sub-folders. Other files are passed over."""
-    everything = list(_images_below(folder, frozenset()))
-    if not everything:
+def find_images(
+    folder: Path, with_loose: bool = False
+) -> tuple[list[Path], list[str | None] | None]:
+    """The images, and their labels if any are in sub-folders. Other files are passed over.
+
+    Beside labelled images, those in no sub-folder are left out, or `with_loose` labelled None.
+    """
+    paths = list(_images_below(folder, frozenset()))
+    if not paths:
         raise ValueError(f"{folder} holds no PNG or JPEG images.")
-    labelled = [path for path in everything if path.parent != folder]
-    if not labelled:
-        return everything, None
-    labels = [path.relative_to(folder).parts[0] for path in labelled]
-    if loose := [path for path in everything if path.parent == folder]:
-        warnings.warn(
-            f"{len(loose)} image(s) such as {loose[0]} are in no class's folder, and are left out.",
-            stacklevel=2,
+    loose = [path for path in paths if path.parent == folder]
+    if len(loose) == len(paths):
+        return paths, None
+    if loose and not with_loose:
+        message = (
+            f"{len(loose)} image(s) such as {loose[0]} are in no class's folder, and are left out."
         )
-    return labelled, labels
+        warnings.warn(message, stacklevel=2)
+        paths = [path for path in paths if path.parent != folder]
+    return paths, [
+        None if path.parent == folder else path.relative_to(folder).parts[0] for path in paths
+    ]
 
 
 @contextmanager
@@ -122,15 +129,17 @@ def _automatic_size(paths: list[Path]) -> tuple[int, int]:
     return max(round(height * shrink), 1), max(round(width * shrink), 1)
 
 
-def read_images(
-    folder: Path, size: tuple[int, int] | None, channels: int | None = None
-) -> Pictures:
+def load_pixels(paths: list[Path], size: tuple[int, int], channels: int | None) -> np.ndarray:
     """`size` is (height, width). Unless `channels` says, there are 3 if any picture has colour."""
-    paths, labels = find_images(folder)
-    shape = size or _automatic_size(paths)
-    pictures = _each(lambda path: _pixels(path, shape), paths)
+    pictures = _each(lambda path: _pixels(path, size), paths)
     is_colour = any(each.ndim == 3 for each in pictures) if channels is None else channels == 3
-    X = np.empty((len(paths), *shape, *[3] * is_colour), np.uint8)
+    X = np.empty((len(paths), *size, *[3] * is_colour), np.uint8)
     for row, pixels in enumerate(pictures):
         X[row] = np.asarray(Image.fromarray(pixels).convert("RGB" if is_colour else "L"))
+    return X
+
+
+def read_images(folder: Path, size: tuple[int, int] | None) -> Pictures:
+    paths, labels = find_images(folder)
+    X = load_pixels(paths, size or _automatic_size(paths), None)
     return Pictures(X, None if labels is None else np.array(labels), paths)

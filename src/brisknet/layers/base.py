@@ -28,8 +28,8 @@ class Layout:
     n_streams: int = 0
     sums_over_batch: bool = False  # apart from the gradients of dense layers
 
-    def reserve(self, shape: Shape) -> Parameters:
-        reserved = Parameters(self.size, shape)
+    def reserve(self, shape: Shape, has_biases: bool = True) -> Parameters:
+        reserved = Parameters(self.size, shape, has_biases)
         self.parameters.append(reserved)
         self.size += reserved.size
         return reserved

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from brisknet.formulas.activations import Nonlinearity
 from brisknet.layers.window import Shape, Window
@@ -17,6 +19,7 @@ class Parameters:
 
     start: int
     shape: Shape
+    has_biases: bool = True
 
     @property
     def fan_in(self) -> int:
@@ -32,16 +35,34 @@ class Parameters:
 
     @property
     def biases(self) -> slice:
-        return slice(self.weights.stop, self.weights.stop + self.outputs)
+        return slice(self.weights.stop, self.start + self.size)
 
     @property
     def size(self) -> int:
-        return (self.fan_in + 1) * self.outputs
+        return (self.fan_in + self.has_biases) * self.outputs
 
     @property
     def is_regularised(self) -> bool:
         """Like biases, the scales of batch normalisation are spared penalties and decay."""
         return len(self.shape) > 1
+
+
+class Lookup(NamedTuple):
+    """The `rows` and `gains` of an embedding's tables, which follow each other in its weights."""
+
+    rows: tuple[int, ...]
+    gains: tuple[float, ...]
+    tables_per_feature: tuple[int, ...]
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Each table's first row, and then the end."""
+        return np.cumsum((0, *self.rows), dtype=np.int64)
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """Each feature's first table, and then the end."""
+        return np.cumsum((0, *self.tables_per_feature), dtype=np.int64)
 
 
 class Operations(Protocol):
@@ -62,6 +83,12 @@ class Operations(Protocol):
         self, x: Tensor, dz: Tensor, parameters: Parameters, window: Window | None
     ) -> None:
         """Record dW = x^T dz, and db as the column sums of dz."""
+
+    def embed(self, x: Tensor, parameters: Parameters, lookup: Lookup) -> Tensor: ...
+
+    def embedding_gradient(
+        self, x: Tensor, dq: Tensor, parameters: Parameters, lookup: Lookup
+    ) -> None: ...
 
     def add(self, a: Tensor, b: Tensor) -> Tensor: ...
 

@@ -1,5 +1,6 @@
 """The settings of one fit."""
 
+import math
 from dataclasses import dataclass
 
 from brisknet.formulas.updates import Rule
@@ -18,14 +19,14 @@ class Recipe:
     constants: tuple[float, ...]
     rate: float = 0.001
     schedule: str = "constant"
-    power: float
-    alpha: float
+    power: float = 0.5
+    alpha: float = 0.0
     batch_size: int
     epochs: int = 1
-    shuffle: bool
-    tolerance: float
-    patience: float
-    early_stopping: bool
+    shuffle: bool = True
+    tolerance: float = 0.0
+    patience: float = math.inf
+    early_stopping: bool = False
     decay: float = 0.0
     smoothing: float = 0.0
     stops_on_plateau: bool = True

@@ -27,9 +27,16 @@ def exponential(progress: np.ndarray) -> np.ndarray:
     return np.asarray(LAST_EXPONENTIAL_SHARE**progress)
 
 
+def cycles(progress: np.ndarray) -> np.ndarray:
+    """RealMLP's: four rises and falls, each twice as long, so that any amount of training ends low."""
+    return np.asarray(0.5 - 0.5 * np.cos(2 * np.pi * np.log2(1 + 15 * progress)))
+
+
+CYCLE_ENDS = (1 / 15, 3 / 15, 7 / 15)
+
 # The share of the full rate, as a fit's progress goes from 0 to 1.
 CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    curve.__name__: curve for curve in (cosine, one_cycle, exponential)
+    curve.__name__: curve for curve in (cosine, one_cycle, exponential, cycles)
 }
 
 

@@ -1,4 +1,4 @@
-"""Choosing the rows that early stopping holds out."""
+"""Choosing the rows to hold out."""
 
 import math
 
@@ -20,20 +20,56 @@ def hold_out(
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
         if groups.max() == 0:
-            raise ValueError("early_stopping needs at least two different groups.")
+            raise ValueError("Holding out groups needs at least two different ones.")
         splitter = GroupShuffleSplit(1, test_size=fraction, random_state=random)
         train, held = next(splitter.split(rows, groups=groups))
     elif classes is None:
         train, held = train_test_split(rows, test_size=fraction, random_state=random)
     else:
         train, held = _stratified(classes, fraction, random)
-    if classes is not None:
-        units = rows if groups is None else groups
-        lacking = held[~np.isin(classes[held], classes[train])]
-        one_of_each = lacking[np.unique(classes[lacking], return_index=True)[1]]
-        goes_back = np.isin(units[held], units[one_of_each])
-        train, held = np.concatenate([train, held[goes_back]]), held[~goes_back]
-    return train, held
+    return _keeping_every_class(train, held, classes, rows if groups is None else groups)
+
+
+def _keeping_every_class(
+    train: np.ndarray, held: np.ndarray, classes: np.ndarray | None, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move a row, or its whole group, back for each class that training lacks."""
+    if classes is None:
+        return train, held
+    lacking = held[~np.isin(classes[held], classes[train])]
+    one_of_each = lacking[np.unique(classes[lacking], return_index=True)[1]]
+    goes_back = np.isin(units[held], units[one_of_each])
+    return np.concatenate([train, held[goes_back]]), held[~goes_back]
+
+
+def folds(
+    n_rows: int,
+    count: int,
+    random: np.random.RandomState,
+    classes: np.ndarray | None,
+    groups: np.ndarray | None,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Up to `count` splits like those of `hold_out`, which hold out different rows.
+
+    Rows, or groups from the largest down, are dealt out class by class. If no row can be spared,
+    there is one split that holds out nothing.
+    """
+    units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    if groups is not None and len(sizes) < 2:
+        raise ValueError("Folds need at least two different groups.")
+    class_of, fold_of = np.zeros((2, len(sizes)), int)
+    class_of[units] = 0 if classes is None else classes
+    fold_of[np.lexsort((random.permutation(len(sizes)), -sizes, class_of))] = (
+        np.arange(len(sizes)) % count
+    )
+    is_held = (fold_of[units] == fold for fold in range(min(count, len(sizes))))
+    splits = [
+        _keeping_every_class(np.flatnonzero(~each), np.flatnonzero(each), classes, units)
+        for each in is_held
+    ]
+    usable = [(train, held) for train, held in splits if len(train) and len(held)]
+    return usable or [(np.arange(n_rows), np.arange(0))]
 
 
 def _stratified(

@@ -12,7 +12,7 @@ from brisknet.training import schedules
 from brisknet.training.trainer import DivergenceError, Fit
 
 
-def _stepper(fit: Fit) -> Stepper:
+def stepper_for(fit: Fit) -> Stepper:
     state, recipe = fit.state, fit.recipe
     assert recipe.rule
     # Drawn only when needed, so that other fits use the generator exactly as scikit-learn does.
@@ -29,9 +29,10 @@ def _stepper(fit: Fit) -> Stepper:
     )  # fmt: skip
 
 
-def _run_epoch(fit: Fit, stepper: Stepper, rates: np.ndarray | float) -> float:
-    """The mean loss over the epoch, with the L2 penalty."""
+def take_epoch(fit: Fit, stepper: Stepper) -> tuple[float, float]:
+    """The mean loss over the epoch, with the L2 penalty, and the rate that it began with."""
     state, recipe, order = fit.state, fit.recipe, fit.rows
+    rates = schedules.epoch_rates(recipe, state, fit.n_epochs, -(-len(order) // recipe.batch_size))
     if recipe.shuffle:
         state.random.shuffle(order)
     total, stretch = 0.0, stepper.steps_per_run * recipe.batch_size
@@ -46,7 +47,7 @@ def _run_epoch(fit: Fit, stepper: Stepper, rates: np.ndarray | float) -> float:
         if not math.isfinite(total):
             break
     state.rows_seen += len(order)
-    return total / len(order)
+    return total / len(order), rates if isinstance(rates, float) else float(rates[0])
 
 
 def _has_stalled(fit: Fit, rate: float) -> bool:
@@ -72,14 +73,10 @@ def _has_stalled(fit: Fit, rate: float) -> bool:
 
 def train_by_epochs(fit: Fit) -> None:
     state, recipe, current = fit.state, fit.recipe, fit.state.model.state
-    stepper = _stepper(fit)
+    stepper = stepper_for(fit)
     best: np.ndarray | None = current.copy() if recipe.early_stopping else None
-    for epoch in range(recipe.epochs):
-        rates = schedules.epoch_rates(recipe, state, epoch, -(-len(fit.rows) // recipe.batch_size))
-        loss, rate = (
-            _run_epoch(fit, stepper, rates),
-            rates if isinstance(rates, float) else float(rates[0]),
-        )
+    for _ in range(recipe.epochs):
+        loss, rate = take_epoch(fit, stepper)
         if best is None and not math.isfinite(loss):
             raise DivergenceError(recipe)
         fit.finish_epoch(loss, rate)

@@ -23,7 +23,7 @@ class Scores(NamedTuple):
 
 
 class Validation:
-    """The score is `scorer`'s, if there is one, or else accuracy or R².
+    """The score is `scorer`'s, if there is one, or else minus the loss, accuracy or R².
 
     For the absolute, Huber and quantile losses it is D², the share of the loss that is explained,
     since R² would favour the epochs before such a model leaves the mean.
@@ -36,6 +36,7 @@ class Validation:
         objective: Objective,
         loss_factor: float,
         scorer: Callable[[], float] | None = None,
+        scores_by_loss: bool = False,
     ) -> None:
         self._backend, self._examples, self._objective = (
             backend,
@@ -43,21 +44,24 @@ class Validation:
             replace(objective, smoothing=0.0),
         )
         self._loss_factor, self._scorer = loss_factor, scorer
-        weights = examples.weights
+        self._scores_by_loss, weights = scores_by_loss, examples.weights
         if weights is not None and not weights.any():
             raise ValueError("Every validation row has a weight of zero.")
         self._weights = np.ones(examples.inputs.n_rows) if weights is None else weights
         self._is_regression = not objective.loss.endswith("log_loss")
-        if self._is_regression and examples.inputs.n_rows < 2:
+        if self._is_regression and examples.inputs.n_rows < 2 and not scores_by_loss:
             raise ValueError(
                 "The validation set is too small: a regression's score needs two rows. "
                 "Raise validation_fraction, or give more data."
             )
 
+    def outputs(self, model: Model) -> np.ndarray:
+        return self._backend.read(model, self._examples.inputs, "identity")[0]
+
     def __call__(self, model: Model) -> Scores:
-        (outputs,) = self._backend.read(model, self._examples.inputs, "identity")
+        outputs = self.outputs(model)
         with np.errstate(all="ignore"):
-            loss = self._mean_loss(outputs)
+            loss = self.mean_loss(outputs)
             if not (math.isfinite(loss) and np.isfinite(outputs).all()):
                 return Scores(math.nan, math.nan)
             score = float(self._scorer() if self._scorer else self._score(outputs, loss))
@@ -66,7 +70,7 @@ class Validation:
     def _mean(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(np.einsum("i,i...", self._weights, values) / self._weights.sum())
 
-    def _mean_loss(self, outputs: np.ndarray) -> float:
+    def mean_loss(self, outputs: np.ndarray) -> float:
         size, losses = max(1, BLOCK_VALUES // outputs.shape[1]), []
         for start in range(0, len(outputs), size):
             rows = slice(start, start + size)
@@ -75,6 +79,8 @@ class Validation:
         return float(self._mean(np.concatenate(losses)))
 
     def _score(self, outputs: np.ndarray, loss: float) -> np.ndarray | float:
+        if self._scores_by_loss:
+            return -loss * self._loss_factor
         targets, name = self._examples.targets, self._objective.loss
         if isinstance(targets, Labels):
             return self._mean(outputs.argmax(axis=1) == targets.values)
@@ -85,7 +91,7 @@ class Validation:
             level = self._objective.setting if name == "quantile" else 0.5
             guess = np.quantile(y, level, axis=0, weights=self._weights, method="inverted_cdf")
             return _explained(
-                np.array(loss), np.array(self._mean_loss(np.broadcast_to(guess, y.shape)))
+                np.array(loss), np.array(self.mean_loss(np.broadcast_to(guess, y.shape)))
             )
         if name == "poisson":
             outputs = np.exp(outputs)

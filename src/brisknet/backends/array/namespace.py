@@ -15,6 +15,17 @@ def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
     return chosen.astype(np.float32) if type(if_true) is type(if_false) is float else chosen
 
 
-_NUMPY_NAMES = ("abs", "exp", "expm1", "log", "log1p", "sqrt", "tanh", "maximum", "minimum")
+_NUMPY_NAMES = (
+    "abs",
+    "exp",
+    "expm1",
+    "floor",
+    "log",
+    "log1p",
+    "sqrt",
+    "tanh",
+    "maximum",
+    "minimum",
+)
 _FUNCTIONS = {name: getattr(np, name) for name in _NUMPY_NAMES}
 xp = cast(Namespace, SimpleNamespace(**_FUNCTIONS, where=_where, normal_cdf=special.ndtr))

@@ -8,7 +8,8 @@ from brisknet.backends.array.windows import fold, shares, unfold
 from brisknet.backends.contract import Model
 from brisknet.formulas import noise, normalisation
 from brisknet.formulas.activations import Nonlinearity
-from brisknet.layers.operations import Parameters, Tensor
+from brisknet.formulas.interpolation import neighbours
+from brisknet.layers.operations import Lookup, Parameters, Tensor
 from brisknet.layers.window import Window
 
 
@@ -53,6 +54,32 @@ class ArrayOperations:
         dz = dz.reshape(-1, parameters.outputs)
         self.gradient[parameters.weights] = (self._inputs(x, parameters, window).T @ dz).ravel()
         self.gradient[parameters.biases] = dz.sum(axis=0)
+
+    def _picks(self, x: Tensor, lookup: Lookup) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each of a position's two neighbours: its row of the weights, and its share."""
+        last, gains = (
+            np.array(each, x.dtype) for each in (np.subtract(lookup.rows, 1), lookup.gains)
+        )
+        below, *shares = neighbours(xp, x, last, gains)
+        rows = below.astype(int) + lookup.starts[:-1]
+        return [(rows + offset, share[..., None]) for offset, share in enumerate(shares)]
+
+    def embed(self, x: Tensor, parameters: Parameters, lookup: Lookup) -> Tensor:
+        picked = sum(
+            share * self._weights(parameters)[rows] for rows, share in self._picks(x, lookup)
+        )
+        return np.add.reduceat(picked, lookup.firsts[:-1], axis=1).reshape(len(x), -1)
+
+    def embedding_gradient(
+        self, x: Tensor, dq: Tensor, parameters: Parameters, lookup: Lookup
+    ) -> None:
+        by_table = dq.reshape(len(dq), -1, parameters.outputs).repeat(
+            lookup.tables_per_feature, axis=1
+        )
+        gradient = self.gradient[parameters.weights].reshape(parameters.shape)
+        gradient[:] = 0
+        for rows, share in self._picks(x, lookup):
+            np.add.at(gradient, rows, share * by_table)
 
     def activate(self, h: Nonlinearity, z: Tensor) -> Tensor:
         return h.forward(xp, z)

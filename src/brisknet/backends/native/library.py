@@ -14,6 +14,7 @@ from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.kernels import (
     augment,
     elementwise,
+    embedding,
     gather,
     layout,
     loss,
@@ -48,6 +49,9 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         elementwise.dropout,
         loss.log_softmax,
         loss.add_up,
+        embedding.embed,
+        embedding.embedding_gradient,
+        windows.clear,
         statistics.column_sums,
         *gather.GATHER.values(),
         *elementwise.ACTIVATE.values(),
@@ -58,7 +62,6 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
     "grid": (
         augment.arrange,
         tiles.indexed_product,
-        windows.clear,
         windows.fold,
         windows.move_runs,
         windows.unfold,

@@ -140,13 +140,13 @@ class Value:
         return self ^ -1
 
     def to(self, element: Type) -> Value:
-        """Convert each lane's number. Floating point only converts to floating point."""
+        """Convert each lane's number. Fractions are cut off."""
         source, wanted = self.type, element.times(self.type.lanes)
         if str(source) == str(wanted):
             return Value(self.code, wanted, self.name)
         widens, signed = wanted.bits > source.bits, source.kind == "i"
         if source.kind == "f":
-            opcode = "fpext" if widens else "fptrunc"
+            opcode = "fptosi" if wanted.kind != "f" else "fpext" if widens else "fptrunc"
         elif wanted.kind == "f":
             opcode = "sitofp" if signed else "uitofp"
         else:

@@ -42,6 +42,9 @@ class VectorMath:
     def abs(self, x: Value) -> Value:
         return self._k.intrinsic(f"fabs.{x.type.suffix}", x.type, x)
 
+    def floor(self, x: Value) -> Value:
+        return self._k.intrinsic(f"floor.{x.type.suffix}", x.type, x)
+
     def sqrt(self, x: Value) -> Value:
         return self._k.intrinsic(f"sqrt.{x.type.suffix}", x.type, x)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from brisknet.backends.native.codegen.kernel import Kernel
 from brisknet.backends.native.kernels import elementwise, loss
-from brisknet.backends.native.planning import convolution, dense
+from brisknet.backends.native.planning import convolution, dense, embedding
 from brisknet.backends.native.planning.dense import SparseInput
 from brisknet.backends.native.planning.dense_gradient import WeightGradient
 from brisknet.backends.native.planning.graph import BATCH_ROW, Argument, Buffer, Graph
@@ -14,7 +14,7 @@ from brisknet.backends.native.planning.program import STEP
 from brisknet.backends.native.planning.updating import Updater
 from brisknet.formulas.activations import Nonlinearity
 from brisknet.formulas.noise import dropout_threshold
-from brisknet.layers.operations import Parameters
+from brisknet.layers.operations import Lookup, Parameters
 from brisknet.layers.window import Window
 
 # Only chooses between methods. Each product counts the actual zeros as it runs.
@@ -63,6 +63,15 @@ class Tracer:
         else:
             assert isinstance(x, Buffer)
             convolution.weight_gradient(self._graph, self._updater, x, dz, parameters, window)
+
+    def embed(self, x: Buffer, parameters: Parameters, lookup: Lookup) -> Buffer:
+        return embedding.embed(self._graph, x, parameters, lookup)
+
+    def embedding_gradient(
+        self, x: Buffer, dq: Buffer, parameters: Parameters, lookup: Lookup
+    ) -> None:
+        assert self._updater
+        embedding.gradient(self._graph, self._updater, x, dq, parameters, lookup)
 
     def activate(self, h: Nonlinearity, z: Buffer) -> Buffer:
         return self.map(

@@ -1,0 +1,43 @@
+"""Noticing that a column has far more gaps than it had in training."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import pandas as pd
+
+from brisknet.cli.output import tell
+
+FAR_ABOVE = 0.1
+GAPS = {
+    "category": "missing or unseen",
+    "number": "missing or unreadable",
+    "date": "missing or unreadable",
+}
+
+
+class Drift:
+    def __init__(self, model: Any) -> None:
+        self._encoding = getattr(model, "_encoding", None)
+        self._gaps: Counter[str] = Counter()
+        self._n_rows = 0
+
+    def observe(self, X: Any) -> None:
+        if self._encoding and isinstance(X, pd.DataFrame):
+            self._n_rows += len(X)
+            for column, values in self._encoding.pair_with(X):
+                self._gaps[column.name] += column.count_gaps(values)
+
+    def report(self, is_strict: bool) -> None:
+        findings = []
+        for column in self._encoding.used if self._encoding and self._n_rows else ():
+            share, usual = self._gaps[column.name] / self._n_rows, column.usual_gaps
+            by_chance = 3 * math.sqrt(usual * (1 - min(usual, 1)) / self._n_rows)
+            if share > usual + by_chance + FAR_ABOVE:
+                findings.append(
+                    f"Column {column.name!r} is {share:.0%} {GAPS[column.kind]}, against {usual:.0%} in training."
+                )
+        if findings and is_strict:
+            raise ValueError(" ".join(findings))
+        for finding in findings:
+            tell(f"Warning: {finding}")

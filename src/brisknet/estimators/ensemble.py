@@ -1,0 +1,252 @@
+"""What the two Tabular estimators share: raw frames in, and an ensemble over folds."""
+
+import copy
+import functools
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.utils import check_random_state
+
+from brisknet.backends import select_backend
+from brisknet.backends.contract import Examples, Model, Objective, Rows
+from brisknet.checks import COUNT, NONE, POSITIVE, Allowed
+from brisknet.estimators import inputs, parameters, table_recipe
+from brisknet.estimators.inputs import Data, Request
+from brisknet.estimators.learner import Learner
+from brisknet.export import Exported
+from brisknet.initialisation import draw_seed
+from brisknet.network import Network
+from brisknet.summary import Text
+from brisknet.tables.encoding import Encoding
+from brisknet.tables.kinds import KINDS
+from brisknet.tables.values import as_frame
+from brisknet.threads import available_threads
+from brisknet.training.ensemble import calibrate, train_together
+from brisknet.training.progress import progress_for
+from brisknet.training.rescaling import Rescaling
+from brisknet.training.splitting import folds
+from brisknet.training.state import TrainingState
+from brisknet.training.trainer import Fit
+from brisknet.training.validation import Validation
+
+KINDS_BY_COLUMN = Allowed(
+    f"a dictionary from columns to any of {KINDS}",
+    lambda value: isinstance(value, Mapping) and all(kind in KINDS for kind in value.values()),
+)
+LEAST_FOLDS = 5
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Ensemble(Learner):
+    _ALLOWED: ClassVar = parameters.RUNNING | {
+        "n_members": COUNT,
+        "time_limit": NONE | POSITIVE,
+        "column_types": NONE | KINDS_BY_COLUMN,
+    }
+    _SAVED_PRIVATELY: ClassVar = (
+        *Learner._SAVED_PRIVATELY,
+        "_members",
+        "_encoding",
+        "_target_name",
+    )
+
+    n_members: int = 6
+    time_limit: float | None = None
+    column_types: Mapping[Any, str] | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def summary(self) -> Text:
+        """How each column was read, and the network of which there are `n_members`."""
+        layers = super().summary()
+        return Text(
+            f"{self._encoding.describe()}\n\nEach of {len(self._members)} members:\n{layers}"
+        )
+
+    def _for_export(self) -> Exported:
+        needs_float64 = self.network_.theta.dtype == np.float64
+        return replace(
+            super()._for_export(),
+            networks=self._members,
+            encoding=self._encoding,
+            needs_float64=needs_float64,
+        )
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """Columns go by name if both this input and the training data have names."""
+        frame = as_frame(X)
+        if _has_names(X) and hasattr(self, "feature_names_in_"):
+            return frame
+        if frame.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return frame.set_axis([column.name for column in self._encoding.columns], axis=1)
+
+    def _read(self, X: Any, readout: str) -> np.ndarray:
+        """The members' outputs are averaged before any softmax, which keeps them calibrated."""
+        first = self._current_network()
+        rows = Rows(self._encoding.positions(self._frame(X)))
+        if readout == "features":
+            found = first._read(rows, readout)[0]
+        else:
+            found = np.zeros((rows.n_rows, first.n_outputs))
+            for member in self._members:
+                member.backend, member.n_threads = self.backend, self.n_threads
+                found += member._read(rows, "identity")[0] / np.float64(len(self._members))
+            links = {
+                "softmax": functools.partial(special.softmax, axis=1),
+                "logistic": special.expit,
+            }
+            found = links[readout](found) if readout in links else found
+        return found.astype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
+
+    def _fit(self, request: Request) -> Self:
+        started, before = time.perf_counter(), dict(vars(self))
+        try:
+            self._check_request(request)
+            self._train(self._prepare(request), request, started)
+        except Exception:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _prepare(self, request: Request) -> list[Fit]:
+        frame, y = as_frame(request.X), self._checked_target(request.y)
+        inputs.require_rows("y", y, len(frame))
+        weights = inputs.checked_weights(request.sample_weight, len(y))
+        groups = inputs.checked_groups(request.groups, len(y))
+        self._learn_target(y, request, is_fresh=True)
+        name = getattr(request.y, "name", None)
+        self._target_name = name if isinstance(name, str) else None
+        self.n_features_in_ = frame.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if _has_names(request.X):
+            self.feature_names_in_ = frame.columns.to_numpy(object)
+
+        unweighted = Data(frame, y, weights)
+        counts = self._weighted(unweighted, unweighted, request).weights
+        if counts is not None and not counts.all():
+            kept = np.flatnonzero(counts)
+            if not len(kept):
+                raise ValueError(inputs.ALL_ZERO)
+            frame, y, groups = frame.iloc[kept], y[kept], None if groups is None else groups[kept]
+            weights, counts = None if weights is None else weights[kept], counts[kept]
+        self._encoding = Encoding.of(frame, self.column_types or {}, _has_names(request.X))
+        data = Data(
+            self._encoding.positions(frame),
+            y,
+            weights,
+            None if counts is None else counts / counts.mean(),
+        )
+
+        random = check_random_state(self.random_state)
+        if request.X_val is None:
+            splits = folds(
+                len(y), max(self.n_members, LEAST_FOLDS), random, self._strata(y), groups
+            )
+            parts = [(rows, data[held], frame.iloc[held]) for rows, held in splits]
+        else:
+            given = self._frame(request.X_val)
+            held_out = Data(self._encoding.positions(given), self._checked_target(request.y_val))
+            inputs.require_rows("y_val", held_out.y, len(given))
+            parts = [(np.arange(len(y)), self._weighted(held_out, unweighted, request), given)]
+        rescaling = Rescaling(targets=self._target_scaling(data, always=True))
+        recipe = table_recipe.recipe_for(
+            len(parts[0][0]), self.n_outputs_, not hasattr(self, "classes_")
+        )
+        dtype = np.dtype(self.precision or np.float32)
+        threads_each = max((self.n_threads or available_threads()) // self.n_members, 1)
+        backend = select_backend(self.backend, dtype, threads_each)
+        objective = Objective(self._loss_name())
+
+        def examples(part: Data) -> Examples:
+            return Examples(
+                Rows(part.X), self._encode_target(part.y, rescaling.targets), part.weights
+            )
+
+        fits, self._members, training = [], list[Network](), examples(data)
+        for member in range(self.n_members):
+            rows, held_out, as_given = parts[member % len(parts)]
+            own_random = np.random.RandomState(draw_seed(random))
+            state = TrainingState(
+                table_recipe.new_model(self._encoding, self.n_outputs_, dtype, own_random),
+                rescaling,
+                own_random,
+            )
+            fits.append(
+                Fit(
+                    backend,
+                    state,
+                    replace(recipe, batch_size=min(recipe.batch_size, len(rows))),
+                    training,
+                    rows.copy(),
+                    objective,
+                )
+            )
+            raw = Model(state.model.architecture, rescaling.raw_dtype(dtype, True))
+            self._members.append(Network._around(raw, *self._output()))
+            if len(held_out.y):
+                score = self._scorer_of(member, state, held_out, as_given) if self.scoring else None
+                fits[-1].validation = Validation(
+                    backend,
+                    examples(held_out),
+                    objective,
+                    recipe.loss_factor,
+                    score,
+                    scores_by_loss=True,
+                )
+        self._network = self._members[0]
+        return fits
+
+    def _scorer_of(
+        self, member: int, state: TrainingState, held_out: Data, X: Any
+    ) -> Callable[[], float]:
+        """`scoring` of one member alone, on the rows that it has not seen."""
+        alone = copy.copy(self)
+        alone._members, alone._network, alone.n_threads = (
+            [self._members[member]],
+            self._members[member],
+            1,
+        )
+        return alone._scorer(
+            held_out, X, lambda: state.rescaling.fold(state.model, alone._network._model)
+        )
+
+    def _train(self, fits: list[Fit], request: Request, started: float) -> None:
+        def publish() -> None:
+            for fit, member in zip(fits, self._members, strict=True):
+                fit.state.rescaling.fold(fit.state.model, member._model)
+            self.history_, self.n_iter_ = fits[0].state.history, fits[0].n_epochs
+
+        def should_stop() -> bool:
+            if request.callback:
+                publish()
+            is_late = time.perf_counter() - started > (self.time_limit or math.inf)
+            return inputs.asks_to_stop(request.callback, self) or is_late
+
+        progress = progress_for(self.verbose, fits[0].recipe.epochs)
+        try:
+            train_together(
+                fits, min(self.n_threads or available_threads(), len(fits)), progress, should_stop
+            )
+            if hasattr(self, "classes_"):
+                calibrate(fits)
+        finally:
+            progress.close()
+            publish()
+
+
+def _has_names(X: Any) -> bool:
+    return any(isinstance(name, str) for name in getattr(X, "columns", ()))

@@ -1,0 +1,106 @@
+"""What every estimator's `fit` has in common, and what it asks of the task."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+
+from brisknet.backends.contract import Labels, Rows, Scaling
+from brisknet.estimators.fitted import FittedNetwork
+from brisknet.estimators.inputs import Data, Request
+from brisknet.training.statistics import Survey
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Learner(FittedNetwork):
+    # Routed groups should reach the internal split unless the user says otherwise.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    scoring: Any = None
+    random_state: Any = None
+    verbose: int = False
+    n_threads: int | None = None
+    precision: str | None = None
+    backend: str = "auto"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        callback: Callable[[Any], object] | None = None,
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The examples and their targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Only their ratios matter: they are divided by their mean.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of the split that early stopping makes.
+        X_val, y_val : array-like, optional
+            Scored after each epoch, and used by early stopping in place of its own split.
+        callback : callable, optional
+            Called with the estimator after each epoch. Returning True stops training.
+        """
+        return self._fit(Request(X, y, sample_weight, groups, X_val, y_val, callback))
+
+    def _fit(self, request: Request) -> Self:
+        raise NotImplementedError
+
+    def _check_request(self, request: Request) -> None:
+        self._check_parameters()
+        if (request.X_val is None) != (request.y_val is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        if not (request.callback is None or callable(request.callback)):
+            raise ValueError(f"callback must be a function; got {request.callback!r}.")
+
+    def _scorer(
+        self, data: Data, X_as_given: Any, update: Callable[[], None]
+    ) -> Callable[[], float]:
+        """`scoring` on some rows, after `update` has brought the network up to date."""
+        scorer = check_scoring(self, self.scoring)
+        takes_weights = "sample_weight" in inspect.signature(scorer).parameters
+        is_weighted = takes_weights and data.sample_weights is not None
+        extra = {"sample_weight": data.sample_weights} if is_weighted else {}
+
+        def score() -> float:
+            update()
+            return float(scorer(self, X_as_given, data.y, **extra))
+
+        return score
+
+    def _survey(self, X: Any, weights: np.ndarray | None) -> Survey:
+        return Survey(X, weights, self.backend, self.n_threads)
+
+    # The task fills in the rest.
+
+    def _checked_target(self, y: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _learn_target(self, y: np.ndarray, request: Request, is_fresh: bool) -> None:
+        """Set `n_outputs_` and the like, or check that y suits the model that is continued."""
+        raise NotImplementedError
+
+    def _encode_target(self, y: np.ndarray, scaling: Scaling | None) -> Rows | Labels:
+        raise NotImplementedError
+
+    def _weighted(self, data: Data, counted: Data, request: Request) -> Data:
+        """`data` with its `weights` set. Class frequencies are those of `counted`."""
+        return replace(data, weights=data.sample_weights)
+
+    def _strata(self, y: np.ndarray) -> np.ndarray | None:
+        return None
+
+    def _output(self) -> tuple[str, str | None]:
+        """The network's loss and output activation."""
+        raise NotImplementedError

@@ -1,0 +1,70 @@
+"""Deciding what each column of a table is."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from brisknet.tables.values import as_keys, as_numbers, as_seconds, is_blank
+
+KINDS = ("number", "category", "date", "ignore")
+LEAST_ROWS_FOR_IDENTIFIERS = 20
+MOST_UNREADABLE = 0.02
+NAMES_AN_IDENTIFIER = re.compile(
+    r"(^|[\W_])(id|index|idx|key|uuid|row|unnamed|no|nr|num|number)($|[\W_\d])", re.IGNORECASE
+)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+PADDED_CODE = re.compile(r"0\d+")
+
+
+def _counts_rows(name: str, numbers: np.ndarray) -> bool:
+    """Whole numbers that never repeat, and are either named as identifiers or number the rows."""
+    if len(numbers) < LEAST_ROWS_FOR_IDENTIFIERS or (numbers != np.round(numbers)).any():
+        return False
+    is_named = NAMES_AN_IDENTIFIER.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)) is not None
+    is_dense = 0 <= numbers.min() <= 10 and numbers.max() <= 2 * len(numbers)
+    return (is_named or is_dense) and len(np.unique(numbers)) == len(numbers)
+
+
+def _kind_of_text(values: pd.Series) -> tuple[str, str]:
+    codes, keys = as_keys(values)
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        sample = values.iloc[:: 1 + len(values) // 2000]
+        if (
+            ISO_DATE.match(keys[codes[0]])
+            and np.isnan(as_seconds(sample)).mean() <= MOST_UNREADABLE
+        ):
+            return "date", ""
+        if np.isnan(as_numbers(sample)).mean() <= MOST_UNREADABLE and not any(
+            map(PADDED_CODE.fullmatch, keys)
+        ):
+            return "number", ""
+    counts = np.bincount(codes)
+    if len(codes) >= LEAST_ROWS_FOR_IDENTIFIERS and np.mean(counts[codes] == 1) > 0.9:
+        is_prose = np.mean([len(key.split()) for key in keys[:1000]]) >= 2.5
+        return "ignore", "free text" if is_prose else "an identifier: its values hardly repeat"
+    return "category", ""
+
+
+def infer_kind(values: pd.Series, may_be_an_identifier: bool) -> tuple[str, str]:
+    """The column's kind, and the reason if it is to be ignored."""
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, and column {values.name!r} is complex.")
+    present = values[~is_blank(values)]
+    if present.empty:
+        return "ignore", "empty"
+    if (
+        len(present) == len(values)
+        and len(set(as_keys(present.drop_duplicates().iloc[:100])[1])) <= 2
+    ):
+        return "ignore", "constant"
+    kind, reason = {"M": ("date", ""), "O": ("", "")}.get(values.dtype.kind, ("number", ""))
+    if not kind:
+        kind, reason = _kind_of_text(present)
+    if (
+        kind == "number"
+        and may_be_an_identifier
+        and _counts_rows(str(values.name), as_numbers(present))
+    ):
+        return "ignore", "an identifier: it numbers the rows"
+    return kind, reason

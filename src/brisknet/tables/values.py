@@ -1,0 +1,140 @@
+"""A column's values as numbers, times or category keys, whatever type they came in."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+# Never numbers, so in a numeric column they can only mean that the value is missing.
+NOT_A_NUMBER = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    ".",
+    "<na>",
+    "nat",
+    "\\n",
+)
+TRUTH = {"true": 1.0, "false": 0.0}
+WHOLE = re.compile(r"(-?\d+)\.0*")
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A pandas frame with text for names. An array's columns are named 0, 1 and so on."""
+    if sparse.issparse(X):
+        raise TypeError("Sparse input is not supported: pass a frame, or use the MLP estimators.")
+    if isinstance(X, pd.DataFrame):
+        frame = X
+    elif hasattr(X, "get_columns"):  # polars, whose own conversion would copy through Arrow
+        frame = pd.DataFrame({column.name: column.to_numpy() for column in X.get_columns()})
+    else:
+        is_array = hasattr(X, "__array__")
+        frame = pd.DataFrame(
+            check_array(
+                X, dtype=None if is_array else object, ensure_all_finite=False, input_name="X"
+            )
+        )
+    if frame.empty:
+        raise ValueError(f"X needs at least one row and one column; its shape is {frame.shape}.")
+    frame = frame.rename(columns=str)
+    if not frame.columns.is_unique:
+        raise ValueError(
+            f"X has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}."
+        )
+    return frame
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def find_column(wanted: str, names: Iterable[str]) -> str | None:
+    """The name itself, or else the only one that differs in letter case or spacing."""
+    names = list(names)
+    alike = (
+        [wanted] if wanted in names else [name for name in names if _plain(name) == _plain(wanted)]
+    )
+    return alike[0] if len(alike) == 1 else None
+
+
+def require_columns(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
+    """What each wanted column is called among `names`."""
+    names = list(names)
+    known = set(names)
+    found = {each: each if each in known else find_column(each, names) for each in wanted}
+    complaints = []
+    for each in (each for each, name in found.items() if name is None):
+        spare = {_plain(name): name for name in names if name not in found.values()}
+        nearest = difflib.get_close_matches(_plain(each), spare, n=1)
+        complaints.append(
+            repr(each) + (f" (the nearest is {spare[nearest[0]]!r})" if nearest else "")
+        )
+    if complaints:
+        raise ValueError(
+            f"There is no column {', '.join(complaints[:20])}. The columns are {names[:40]}."
+        )
+    return [name for name in found.values() if name is not None]
+
+
+def key_of(value: Any) -> str:
+    """One spelling for a category, so that 7, 7.0 and "7" are the same level."""
+    text = str(value).strip()
+    whole = WHOLE.fullmatch(text)
+    return whole[1] if whole else text.lower() if text.lower() in TRUTH else text
+
+
+def as_keys(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's position in a list of keys. Missing values have the empty key."""
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {values.name!r}: the argument must be a string or a number; {error}."
+        ) from None
+    return codes, [*map(key_of, distinct), ""]
+
+
+def is_blank(values: pd.Series) -> np.ndarray:
+    if values.dtype.kind != "O":
+        return np.asarray(values.isna())
+    codes, keys = as_keys(values)
+    return np.array([key.lower() in NOT_A_NUMBER for key in keys])[codes]
+
+
+def as_numbers(values: pd.Series) -> np.ndarray:
+    """NaN for anything that is missing, infinite or not a number."""
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    if values.dtype.kind in "biuf":
+        numbers = values.to_numpy(np.float64, na_value=np.nan)
+    else:
+        codes, keys = as_keys(values)
+        parsed = pd.to_numeric(
+            pd.Series([TRUTH.get(key, key) for key in keys], dtype=object), errors="coerce"
+        )
+        numbers = parsed.to_numpy(np.float64)[codes]
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def as_seconds(values: pd.Series) -> np.ndarray:
+    """Since 1970 in UTC, or NaN. Text must be in ISO 8601, which has only one reading."""
+    if values.dtype.kind != "M":
+        codes, keys = as_keys(values)
+        values = pd.Series(pd.to_datetime(keys, errors="coerce", format="ISO8601", utc=True)[codes])
+    if values.dt.tz is not None:
+        values = values.dt.tz_convert(None)
+    return np.asarray(
+        (values.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    )
