@@ -98,7 +98,8 @@ def main():
     for name in options.realmlp:
         error, _, spent = measure(realmlp, protocol, options.folder, tables[name])
         print(
-            f"RealMLP on {name}: error {error:.4f} in {spent:.1f} s, {spent / seconds[name]:.1f} times ours."
+            f"RealMLP on {name}: error {error:.4f} in {spent:.1f} s, "
+            f"{spent / seconds[name]:.1f} times ours."
         )
 
 

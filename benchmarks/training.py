@@ -21,6 +21,8 @@ import workloads
 
 LEARNING_MARGIN = 0.03  # of accuracy, between seeds and initialisations
 REPEAT_SECONDS = 1.5
+# A virtual machine's cores move when they idle, and threads gain more where cores share a cache.
+REST_SECONDS = 0.05
 
 
 class Result(NamedTuple):
@@ -41,7 +43,8 @@ def _measure(name, workload, dtype, fashion):
         seconds.append(time.perf_counter() - start)
 
     megabytes = memory.peak_added(timed_fit)
-    while sum(seconds) < REPEAT_SECONDS:
+    while sum(seconds) + len(seconds) * REST_SECONDS < REPEAT_SECONDS:
+        time.sleep(REST_SECONDS)
         timed_fit()
     guesses = np.concatenate([predictors[0](part) for part in np.array_split(X_test, 20)])
     return Result(min(seconds), float(np.mean(guesses == y_test)), megabytes)

@@ -1,11 +1,15 @@
 """Data and comparisons that several test files share."""
 
 import gzip
+import json
 
 import numpy as np
+import pandas as pd
+from click.testing import CliRunner
 from sklearn.datasets import make_classification
 
 from brisknet import Network
+from brisknet.cli import main
 
 
 def blobs(n_classes=3, n_rows=240, n_features=8, seed=0):
@@ -54,3 +58,34 @@ def write_idx_pair(folder, name, X, y, suffix=""):
     for role, array in (("images-idx3", X), ("labels-idx1", y)):
         content = gzip.compress(idx_bytes(array)) if suffix else idx_bytes(array)
         (folder / f"{name}-{role}-ubyte{suffix}").write_bytes(content)
+
+
+def shop(n_rows, seed=0):
+    """A frame with a column of each kind, and a target that depends on four of them."""
+    random = np.random.default_rng(seed)
+    cities, income = random.integers(5, size=n_rows), np.exp(random.normal(8, 1.5, n_rows)).round(2)
+    X = pd.DataFrame(
+        {
+            "order_id": 70_000 + 13 * np.arange(n_rows),
+            "code": [f"A{seed}-{row}" for row in range(n_rows)],
+            "comment": [f"left at door number {row}" for row in range(n_rows)],
+            "currency": "EUR",
+            "income": np.where(random.random(n_rows) < 0.03, np.nan, income),
+            "city": np.array(["Zürich", "Oslo", "Bonn", "Graz", "São Paulo"])[cities],
+            "member": random.random(n_rows) < 0.5,
+            "day": pd.Timestamp("2023-01-01")
+            + pd.to_timedelta(random.integers(700, size=n_rows), "D"),
+        }
+    )
+    y = np.log(income) + cities % 3 + 2 * X.member + 3 * (X.day.dt.day_of_week >= 5)
+    return X, (1000 * y).to_numpy().round(1)
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def run_json(*arguments):
+    result = run(*arguments, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)

@@ -101,6 +101,13 @@ def before_a_guard_page(array):
 def assert_unaffected(model, X, y, request):
     expected = model.fit(X, y).predict_proba(X)
     check = request.getfixturevalue("guarded")
+    monkeypatch = request.getfixturevalue("monkeypatch")
+    spread = contract.Scaling.over
+    monkeypatch.setattr(
+        contract.Scaling,
+        "over",
+        lambda *given: contract.Scaling(*map(before_a_guard_page, spread(*given))),
+    )
     if not sparse.issparse(X):
         X = before_a_guard_page(X)
     np.testing.assert_array_equal(model.fit(X, y).predict_proba(X), expected)
@@ -110,11 +117,13 @@ def assert_unaffected(model, X, y, request):
 @pytest.mark.parametrize("seed", range(300, 330))
 def test_convolutional_networks(seed, target, dtype, request):
     layers, X, y = random_network(seed)
-    X, y = np.concatenate([X, -X]).astype(dtype), np.concatenate([y, (y + 1) % 3])
+    X, y = np.concatenate([X, -X]).astype(["f8", "f4"][seed % 2]), np.concatenate([y, (y + 1) % 3])
     model = NetClassifier(
         [*layers, Dense(7)], batch_size=len(y) - 2, max_iter=1, precision=dtype.name, random_state=0
     )
-    assert_unaffected(model.set_params(augment="shift", grid_rank=X.ndim - 2), X, y, request)
+    assert_unaffected(
+        model.set_params(augment="shift", scale=True, grid_rank=X.ndim - 2), X, y, request
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,14 @@
 """The command line."""
 
-import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 from sklearn.datasets import load_digits
 
 import brisknet
-from brisknet.cli import main
 from brisknet.cli.shorthand import parse_layers
 from brisknet.layers import (
     Activation,
@@ -23,7 +20,7 @@ from brisknet.layers import (
     GlobalAvgPool,
     MaxPool,
 )
-from helpers import line, write_idx_pair
+from helpers import line, run, run_json, write_idx_pair
 
 DIGITS = load_digits()
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
@@ -32,16 +29,6 @@ IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
-def run_json(*arguments):
-    result = run(*arguments, "--json")
-    assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def test_help_needs_none_of_the_heavy_libraries():
@@ -84,8 +71,12 @@ def test_training_on_folders_of_images_stores_their_size(tmp_path):
     )
     assert "Iteration 12" in result.stderr
     assert "digit 7" in result.stdout and "Iteration" not in result.stdout
-    assert float(result.stdout.split("Accuracy ")[1].split("%")[0]) > 85
+    assert float(result.stdout.split("Network")[1].split("%")[0]) > 85
     assert run_json("info", "m.brisk")["input_shape"] == [12, 12]
+    header, *rows = run("predict", "m.brisk", "test").stdout.splitlines()
+    assert (header, len(rows)) == ("file,prediction", 50)
+    accuracy = np.mean([row.split("/")[0] == row.split(",")[1] for row in rows])
+    assert run_json("evaluate", "m.brisk", "test")["accuracy"] == accuracy > 0.85
 
 
 def test_training_on_archives_of_signals_and_of_numeric_targets(rng):
@@ -140,7 +131,7 @@ def test_info_describes_the_machine(target):
         (("train", "good.npz", "--layers", "pool pool pool pool"), "Layer 4"),
         (("train", "good.npz", "-o", "good.npz"), "overwrite the input"),
         (("train", "good.npz", "-o", "nowhere/m.brisk"), "no folder"),
-        (("train", "good.npz", "--test", "other.npz"), "not among the training labels"),
+        (("train", "good.npz", "--test", "other.npz"), "do not match the training labels"),
         (("train", "good.npz", "--image-size", 5), "folders of PNG"),
         (("info", "good.npz"), "not a brisknet model"),
     ],

@@ -8,7 +8,14 @@ import pytest
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from brisknet import MLPClassifier, MLPRegressor, NetClassifier, NetRegressor
+from brisknet import (
+    MLPClassifier,
+    MLPRegressor,
+    NetClassifier,
+    NetRegressor,
+    TabularClassifier,
+    TabularRegressor,
+)
 
 REACH_INTO_PRIVATE_ATTRIBUTES = (
     "test_fit",
@@ -19,6 +26,8 @@ REACH_INTO_PRIVATE_ATTRIBUTES = (
     "test_n_iter_no_change_inf",
 )
 DEMAND_AN_ERROR_WHERE_WE_TRAIN = ("test_early_stopping_stratified", "test_nonfinite_params")
+
+TABULAR = (TabularClassifier(n_members=1), TabularRegressor(n_members=1))
 
 SWAP_AND_RUN = """
 import sys, pytest, brisknet, sklearn.neural_network as theirs
@@ -41,8 +50,20 @@ def test_their_mlp_tests_pass(tmp_path: Path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def expected_failures(estimator):
+    reason = "a repeated row lands in several folds, and a weighted one in a single fold"
+    return (
+        {"check_sample_weight_equivalence_on_dense_data": reason}
+        if hasattr(estimator, "n_members")
+        else {}
+    )
+
+
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([MLPClassifier(), MLPRegressor(), NetClassifier(), NetRegressor()])
+@parametrize_with_checks(
+    [MLPClassifier(), MLPRegressor(), NetClassifier(), NetRegressor(), *TABULAR],
+    expected_failed_checks=expected_failures,
+)
 def test_estimator_checks(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__:
         # These compare predictions to seven digits, which float32 does not have.

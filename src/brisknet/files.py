@@ -10,7 +10,7 @@ from typing import IO
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole. On any failure, `path` is as it was."""
+    """A file that takes the place of `path` once whole. On any failure, `path` is as it was."""
     if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
         with path.open("wb") as file:
             yield file

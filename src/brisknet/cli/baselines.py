@@ -14,7 +14,7 @@ from brisknet.tables.features import Levels
 
 LINEAR_ROWS_SEEN = 600_000
 MOST_ROWS_FOR_A_TREE = 20_000
-GIVES_AWAY = 0.02  # of the constant guess's error
+GIVES_AWAY = 0.03  # of the constant guess's error
 
 
 def _design(encoding: Encoding, frame: Any) -> Any:
@@ -42,7 +42,8 @@ def baselines(model: Any, train: Data, test: Data, seed: int) -> dict[str, np.nd
         X, X_test = (each.reshape(len(each), -1) for each in (train.X, test.X))
     is_classification = hasattr(model, "classes_")
     linear = (NetClassifier if is_classification else NetRegressor)(
-        [], max_iter=min(max(LINEAR_ROWS_SEEN // len(train.y), 2), 300), alpha=0.01, random_state=seed,
+        [], max_iter=min(max(LINEAR_ROWS_SEEN // len(train.y), 2), 300),
+        alpha=0.01, random_state=seed,
         learning_rate_init=min(0.05, 5 / X.shape[1]) if encoding is None else 0.05,
     )  # fmt: skip
     outputs = outputs_of(linear.fit(X, train.y), X_test)
@@ -67,7 +68,10 @@ def columns_that_give_away(model: Any, train: Data, test: Data) -> list[str]:
             np.mean(guess != y_test) if is_classification else np.mean((guess - y_test) ** 2)
         )
 
-    bar = GIVES_AWAY * error(np.bincount(y).argmax() if is_classification else y.mean())
+    constant_error = error(np.bincount(y).argmax() if is_classification else y.mean())
+    # One row may fall on the wrong side of a threshold that the tree could only place roughly.
+    spare_row = min(1 / len(y_test), constant_error / 8) if is_classification else 0
+    bar = GIVES_AWAY * constant_error + spare_row
     some = slice(None, None, 1 + len(y) // MOST_ROWS_FOR_A_TREE)
     for column in model._encoding.used if len(model._encoding.used) > 1 else ():
         x, x_test = (

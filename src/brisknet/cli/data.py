@@ -27,11 +27,10 @@ class Data(NamedTuple):
     extra: pd.DataFrame | None = None
 
     def rows(self, rows: np.ndarray) -> "Data":
-        parts = (
-            part.iloc[rows] if hasattr(part, "iloc") else part if part is None else part[rows]
-            for part in self
+        parts: tuple[Any, ...] = self
+        return Data(
+            *(each if each is None else getattr(each, "iloc", each)[rows] for each in parts)
         )
-        return Data(*parts)
 
 
 def is_table(path: Path) -> bool:
@@ -82,7 +81,7 @@ def source_of(model: Any) -> TableSource:
 
 
 def _open_like(path: Path, spelling: Spelling, source: TableSource) -> TableFile:
-    """Training's options hold where this file's own cannot: its marks, and its notations in doubt."""
+    """Training's marks for missing values still hold, and its notations settle any doubt."""
     spelling = replace(
         spelling,
         na=spelling.na or source.spelling.na,
@@ -96,7 +95,8 @@ def _open_like(path: Path, spelling: Spelling, source: TableSource) -> TableFile
         ]
         if not fitting:
             raise ValueError(
-                f"{path} has no header, and {len(table.names)} columns where training had {len(source.names)}."
+                f"{path} has no header, and {len(table.names)} columns where training "
+                f"had {len(source.names)}."
             )
         if fitting[0] != table.names:
             tell(f"{path} has no header, so its columns are taken in the training table's order.")

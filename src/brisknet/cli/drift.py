@@ -35,7 +35,8 @@ class Drift:
             by_chance = 3 * math.sqrt(usual * (1 - min(usual, 1)) / self._n_rows)
             if share > usual + by_chance + FAR_ABOVE:
                 findings.append(
-                    f"Column {column.name!r} is {share:.0%} {GAPS[column.kind]}, against {usual:.0%} in training."
+                    f"Column {column.name!r} is {share:.0%} {GAPS[column.kind]}, "
+                    f"against {usual:.0%} in training."
                 )
         if findings and is_strict:
             raise ValueError(" ".join(findings))

@@ -17,7 +17,7 @@ def evaluate(model: Any, path: Path, spelling: Spelling, target: str | None) -> 
     target = target or source_of(model).target
     if is_table(path) and not target:
         raise ValueError("The model does not know its target's name. Pass --target.")
-    drift, truths, outputs, n_unlabelled = Drift(model), [], [], 0
+    drift, truths, outputs, n_unlabelled = Drift(model), list[Any](), [], 0
     for data in chunks_for(model, path, spelling, target):
         if data.y is None:
             raise ValueError(f"{path} has no labels to evaluate against.")

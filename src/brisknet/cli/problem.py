@@ -68,7 +68,7 @@ class Problem:
 
 
 def infer_task(y: np.ndarray) -> str:
-    """Whole numbers are classes if a few of them recur, or they count off large groups from 0 or 1."""
+    """Whole numbers are classes if a few recur, or they count off large groups from 0 or 1."""
     if y.dtype.kind not in "iuf":
         return "classification"
     values, counts = np.unique(y, return_counts=True)
@@ -128,9 +128,10 @@ def _table_problem(options: TrainOptions) -> Problem:
         raise ValueError(
             f"Name the column to predict with --target. The columns are {table.names[:40]}."
         )
-    target, group, order = (
+    (target,) = require_columns([options.target], table.names)
+    group, order = (
         each and require_columns([each], table.names)[0]
-        for each in (options.target, options.group, options.split_by)
+        for each in (options.group, options.split_by)
     )
     unused = {target, group, *require_columns(options.drop, table.names)}
     features = [name for name in table.names if name not in unused]
@@ -179,9 +180,7 @@ def _later_rows(
             "Every group has rows in the latest fifth. Use only one of --group and --split-by."
         )
     if y is not None and (n_new := int((is_late & ~np.isin(y, y[is_early])).sum())):
-        tell(
-            f"Warning: {n_new:,} later row(s) are of classes that earlier rows lack, and are not scored."
-        )
+        tell(f"Warning: {n_new:,} later row(s) are not scored: earlier rows lack their classes.")
         is_late &= np.isin(y, y[is_early])
     return np.flatnonzero(is_early), np.flatnonzero(is_late)
 
@@ -200,7 +199,7 @@ def read_problem(options: TrainOptions) -> Problem:
             )
         if len(classes) > max(len(y) / 2, MOST_NUMBERED_CLASSES):
             raise ValueError(
-                f"The target has {len(classes):,} different values in {len(y):,} rows: too many for classes."
+                f"{len(classes):,} different targets in {len(y):,} rows are too many for classes."
             )
         if y.dtype.kind == "f" and (classes != np.round(classes)).any():
             problem.train = data = data._replace(y=y.astype(str))

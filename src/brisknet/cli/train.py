@@ -76,7 +76,8 @@ def run_train(options: TrainOptions) -> None:
     train, model = problem.train, _estimator(options, problem)
     n_rows = len(train.X)
     tell(
-        f"Task: {problem.task}{'' if options.task else ' (inferred; --task overrides)'}, on {n_rows:,} rows."
+        f"Task: {problem.task}{'' if options.task else ' (inferred; --task overrides)'}, "
+        f"on {n_rows:,} rows."
     )
     if problem.n_unlabelled:
         tell(f"{problem.n_unlabelled:,} row(s) without a target are left out.")
@@ -111,10 +112,12 @@ def run_train(options: TrainOptions) -> None:
         facts["leaking_columns"] = leaks = columns_that_give_away(model, train, test)
         for name in leaks:
             tell(
-                f"Warning: column {name!r} alone gives the target away. If it is not known in advance, --drop it."
+                f"Warning: column {name!r} alone gives the target away. "
+                "If it is not known in advance, --drop it."
             )
     text = (
-        f"{model.summary()}\n\n{problem.task.capitalize()}: {model.n_iter_} epochs in {seconds:.1f} s. "
+        f"{model.summary()}\n\n"
+        f"{problem.task.capitalize()}: {model.n_iter_} epochs in {seconds:.1f} s. "
         f"On {len(test.y):,} held-out rows:\n{report.text}"
     )
     show(Report(text, facts | report.fields), options.as_json)

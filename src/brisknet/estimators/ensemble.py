@@ -56,7 +56,7 @@ class Ensemble(Learner):
         "_target_name",
     )
 
-    n_members: int = 6
+    n_members: int = 5
     time_limit: float | None = None
     column_types: Mapping[Any, str] | None = None
 
@@ -131,7 +131,7 @@ class Ensemble(Learner):
         name = getattr(request.y, "name", None)
         self._target_name = name if isinstance(name, str) else None
         self.n_features_in_ = frame.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if _has_names(request.X):
             self.feature_names_in_ = frame.columns.to_numpy(object)
 
@@ -162,10 +162,9 @@ class Ensemble(Learner):
             held_out = Data(self._encoding.positions(given), self._checked_target(request.y_val))
             inputs.require_rows("y_val", held_out.y, len(given))
             parts = [(np.arange(len(y)), self._weighted(held_out, unweighted, request), given)]
+        is_regression = not hasattr(self, "classes_")
         rescaling = Rescaling(targets=self._target_scaling(data, always=True))
-        recipe = table_recipe.recipe_for(
-            len(parts[0][0]), self.n_outputs_, not hasattr(self, "classes_")
-        )
+        recipe = table_recipe.recipe_for(len(parts[0][0]), self.n_outputs_, is_regression)
         dtype = np.dtype(self.precision or np.float32)
         threads_each = max((self.n_threads or available_threads()) // self.n_members, 1)
         backend = select_backend(self.backend, dtype, threads_each)
@@ -181,7 +180,9 @@ class Ensemble(Learner):
             rows, held_out, as_given = parts[member % len(parts)]
             own_random = np.random.RandomState(draw_seed(random))
             state = TrainingState(
-                table_recipe.new_model(self._encoding, self.n_outputs_, dtype, own_random),
+                table_recipe.new_model(
+                    self._encoding, self.n_outputs_, is_regression, dtype, own_random
+                ),
                 rescaling,
                 own_random,
             )

@@ -54,7 +54,9 @@ class Stack(Trainable):
     _ALLOWED: ClassVar = parameters.RUNNING | parameters.TRAINING | {
         "layers": NONE | LAYERS,
         "max_iter": AUTO | COUNT,
-        "learning_rate": one_of("auto", "constant", "invscaling", "adaptive", "cosine", "one_cycle", "exponential"),
+        "learning_rate": one_of(
+            "auto", "constant", "invscaling", "adaptive", "cosine", "one_cycle", "exponential"
+        ),
         "learning_rate_init": AUTO | POSITIVE,
         "weight_decay": AUTO | NOT_NEGATIVE,
         "augment": one_of("auto", None) | AUGMENTATIONS | sequence_of(AUGMENTATIONS),

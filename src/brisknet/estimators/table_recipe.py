@@ -17,27 +17,30 @@ from brisknet.training.recipe import Recipe
 EMBEDDING_WIDTH = 8
 MOST_EMBEDDED_VALUES = 1024
 HIDDEN_WIDTHS = (256, 256, 256)
-ACTIVATION = "relu"
 DROPOUT = 0.1
 RATE = 0.003
-WEIGHT_DECAY = 0.05
+WEIGHT_DECAY = 0.3
 SLOPE = 1.0
 LEVEL_SPREAD = 0.1
 BATCH_SIZES = (64, 256)
 STEPS_PER_EPOCH = 40
 MOST_EPOCHS, LEAST_EPOCHS = 120, 15
-MOST_ROWS_SEEN = 6_000_000
+MOST_ROWS_FOR_MOST_EPOCHS = 8000
 
 
 def new_model(
-    encoding: Encoding, n_outputs: int, dtype: np.dtype, random: np.random.RandomState
+    encoding: Encoding,
+    n_outputs: int,
+    is_regression: bool,
+    dtype: np.dtype,
+    random: np.random.RandomState,
 ) -> Model:
     """Numbers start as straight lines, and the output at zero."""
     features = encoding.features
     width = min(EMBEDDING_WIDTH, max(MOST_EMBEDDED_VALUES // len(features), 2))
     layers: list[Layer] = [Embedding(tuple(feature.tables for feature in features), width)]
     for units in HIDDEN_WIDTHS:
-        layers += [Dense(units, ACTIVATION), Dropout(DROPOUT)]
+        layers += [Dense(units, "relu" if is_regression else "gelu"), Dropout(DROPOUT)]
     n_tables = sum(len(feature.tables) for feature in features)
     model = Model(architecture_of(tuple(layers), (n_tables,), n_outputs), dtype)
     initialise(model, random)
@@ -59,8 +62,9 @@ def new_model(
 
 def recipe_for(n_rows: int, n_outputs: int, is_regression: bool) -> Recipe:
     batch_size = min(max(n_rows // STEPS_PER_EPOCH, BATCH_SIZES[0]), BATCH_SIZES[1])
+    wanted = MOST_EPOCHS * min(math.sqrt(MOST_ROWS_FOR_MOST_EPOCHS / n_rows), 1)
     # In multiples of 15, so that each cycle of the rate ends with an epoch.
-    epochs = min(max(MOST_ROWS_SEEN // n_rows // LEAST_EPOCHS, 1) * LEAST_EPOCHS, MOST_EPOCHS)
+    epochs = max(int(wanted) // LEAST_EPOCHS, 1) * LEAST_EPOCHS
     return Recipe(
         rule=ADAM,
         constants=adam_constants(0.9, 0.95, 1e-8),

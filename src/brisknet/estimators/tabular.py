@@ -7,12 +7,13 @@ from brisknet.estimators import parameters
 from brisknet.estimators.ensemble import Ensemble
 from brisknet.estimators.tasks import Classifier, Regressor
 
-_DESCRIPTION = """X is a pandas or polars frame, as it comes: numbers, text, categories, booleans, dates and
+_DESCRIPTION = """\
+X is a pandas or polars frame, as it comes: numbers, text, categories, booleans, dates and
     missing values. `summary()` says how each column was read.
 
     Parameters
     ----------
-    n_members : int, default=6
+    n_members : int, default=5
         The number of networks. Each holds out another fold, and their outputs are averaged.
     time_limit : float, optional
         Seconds after which no further epoch is begun. It makes the result depend on the clock.

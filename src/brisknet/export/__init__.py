@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Exported:
-    """An estimator, as far as prediction goes. Its input is of `shape`, or the `encoding`'s columns."""
+    """What prediction needs of an estimator. Input is of `shape`, or the `encoding`'s columns."""
 
     networks: list[Network]
     classes: np.ndarray | None

@@ -50,7 +50,7 @@ class Value:
 
     def along(self, kind: str, axis: int) -> Value:
         """Apply an operator that takes its axes as an input, such as ReduceSum or Unsqueeze."""
-        extra = {"keepdims": 0} if kind.startswith("Reduce") else {}
+        extra: dict[str, Any] = {"keepdims": 0} if kind.startswith("Reduce") else {}
         return self.graph.add(kind, self, self.graph.constant([axis], np.int64), **extra)
 
 

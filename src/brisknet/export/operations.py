@@ -33,7 +33,7 @@ class OnnxOperations:
         grids = x.astype(np.float32).reshape(*window.grid, window.channels)
         grids = graph.add("Transpose", grids, perm=[0, rank + 1, *range(1, rank + 1)])
         after = np.subtract(window.padded, window.grid) - window.before
-        geometry = {
+        geometry: dict[str, Any] = {
             "kernel_shape": window.size,
             "strides": window.stride,
             "pads": [*window.before, *after.tolist()],

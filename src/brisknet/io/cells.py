@@ -35,7 +35,7 @@ def _text_lines(path: Path, encoding: str | None) -> Iterator[str]:
             yield from itertools.chain([first], file)
         except UnicodeError:
             raise ValueError(
-                f"{path} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, such "
+                f"{path} is not {encoding or 'UTF-8'} text. Name it with --encoding, such "
                 "as cp1252 (Western Windows) or utf-16."
             ) from None
 

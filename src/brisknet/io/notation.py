@@ -13,7 +13,9 @@ CURRENCY = "[$€£¥₹]"
 SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 TIME = r"(?:[ T,]+\d{1,2}:\d\d.*)?"
 YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{TIME}"
-YEAR_LAST = rf"(?:\d{{1,2}}[-/]\d{{1,2}}[-/](?:\d\d){{1,2}}|\d{{1,2}}\.\d{{1,2}}\.\d{{4}}|\d\d\.\d\d\.\d\d){TIME}"
+YEAR_LAST = (
+    r"(?:\d{1,2}[-/]\d{1,2}[-/](?:\d\d){1,2}|\d{1,2}\.\d{1,2}\.\d{4}|\d\d\.\d\d\.\d\d)" + TIME
+)
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\\.?"
 DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
 MONTH_NAMED = (
@@ -25,7 +27,8 @@ DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
 def _number_pattern(decimal: str, thousands: str) -> str:
     whole = rf"[1-9]\d{{0,2}}(?:[{thousands}{SPACES}]\d{{2,3}})*[{thousands}{SPACES}]\d{{3}}|\d+"
-    return rf"[-+]?(?:(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+    digits = rf"(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return rf"[-+]?(?:(?:{digits})(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 
 
 def read_numbers(texts: pd.Series) -> dict[str, np.ndarray]:
@@ -64,7 +67,7 @@ def _microseconds(texts: pd.Series, fits: np.ndarray, **how: object) -> np.ndarr
 
 
 def read_dates(texts: pd.Series, date_format: str | None) -> dict[str, np.ndarray]:
-    """Microseconds since 1970 in UTC, by the order of day and month. `date_format` is tried first."""
+    """Microseconds since 1970 in UTC, by order of day and month. `date_format` is tried first."""
 
     def matching(pattern: str) -> np.ndarray:
         return np.asarray(texts.str.fullmatch(pattern).to_numpy(bool) & np.isnan(plain))

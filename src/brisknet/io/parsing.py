@@ -43,7 +43,7 @@ class _Column:
 
 
 class Parser:
-    """Reads the chunks of one file. `habits` gives the notation by kind where the file is silent."""
+    """Reads one file's chunks. `habits` gives the notation by kind, where the file is silent."""
 
     def __init__(self, path: Path, spelling: Spelling, habits: Mapping[str, str]) -> None:
         self._path, self._spelling, self._habits = path, spelling, habits
@@ -57,7 +57,7 @@ class Parser:
         return shown | ({"number": self._spelling.decimal} if self._spelling.decimal else {})
 
     def parse(self, chunk: pd.DataFrame, kinds: Mapping[str, str], is_strict: bool) -> pd.DataFrame:
-        """`kinds` are "number", "date" or "text". Unless `is_strict`, what is unreadable is missing."""
+        """`kinds` are "number", "date" or "text". Unless `is_strict`, unreadable is missing."""
         columns = [self._examine(chunk[name], kinds.get(name)) for name in chunk]
         for column in columns:
             if shown := column.own_notation():
@@ -91,7 +91,7 @@ class Parser:
             if candidate == "text":
                 break
             readings = self._readings(candidate, texts.mask(is_blank, ""))
-            is_read = ~np.isnan(list(readings.values())).all(axis=0)
+            is_read = np.asarray(~np.isnan(list(readings.values())).all(axis=0))
             is_code = candidate == "number" and texts[~is_blank].str.fullmatch(CODE).any()
             if kind or (not is_code and _is_meant(is_read, ~is_blank, codes)):
                 column.kind, column.readings = candidate, readings
@@ -147,7 +147,8 @@ class Parser:
         is_unreadable = np.isnan(values) & ~column.is_blank
         if is_strict and is_unreadable.any():
             raise ValueError(
-                f"{self._where(column, lines, int(np.argmax(is_unreadable[codes])))} is not a {column.kind} "
+                f"{self._where(column, lines, int(np.argmax(is_unreadable[codes])))} "
+                f"is not a {column.kind} "
                 "like the others. Correct it, mark it as missing with --na, or pass "
                 f"--type {column.name}=category."
             )
@@ -158,7 +159,7 @@ class Parser:
 
 
 def _is_meant(is_read: np.ndarray, is_present: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether a column is meant to be of a kind, if perhaps with mistakes, as against being text."""
+    """Whether a column is meant to be of a kind, perhaps with mistakes, rather than text."""
     by_row = is_read[codes][is_present[codes]]
     has_few_strays = (is_present & ~is_read).sum() <= 3 and is_read.sum() > 10
     starts_well = len(by_row) > 100 and by_row[:100].all()

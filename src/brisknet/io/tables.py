@@ -79,7 +79,8 @@ class TableFile:
                         else "Is a quote missing, or --sep wrong?"
                     )
                     raise ValueError(
-                        f"{self.path}, line {line}: {len(row)} cells where the table has {width} columns. {cause}"
+                        f"{self.path}, line {line}: {len(row)} cells where the table has "
+                        f"{width} columns. {cause}"
                     )
                 row = padded(row, width)
             if following is None and TOTAL.fullmatch(next(filter(str.strip, row))) and line > 2:

@@ -77,7 +77,7 @@ def require_columns(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     complaints = []
     for each in (each for each, name in found.items() if name is None):
         spare = {_plain(name): name for name in names if name not in found.values()}
-        nearest = difflib.get_close_matches(_plain(each), spare, n=1)
+        nearest = difflib.get_close_matches(_plain(each), spare, n=1, cutoff=0.7)
         complaints.append(
             repr(each) + (f" (the nearest is {spare[nearest[0]]!r})" if nearest else "")
         )
@@ -110,7 +110,7 @@ def is_blank(values: pd.Series) -> np.ndarray:
     if values.dtype.kind != "O":
         return np.asarray(values.isna())
     codes, keys = as_keys(values)
-    return np.array([key.lower() in NOT_A_NUMBER for key in keys])[codes]
+    return np.take([key.lower() in NOT_A_NUMBER for key in keys], codes)
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:

@@ -28,7 +28,7 @@ def exponential(progress: np.ndarray) -> np.ndarray:
 
 
 def cycles(progress: np.ndarray) -> np.ndarray:
-    """RealMLP's: four rises and falls, each twice as long, so that any amount of training ends low."""
+    """RealMLP's: four rises and falls, each twice as long, so training can end early and low."""
     return np.asarray(0.5 - 0.5 * np.cos(2 * np.pi * np.log2(1 + 15 * progress)))
 
 

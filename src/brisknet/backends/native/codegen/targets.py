@@ -12,6 +12,7 @@ class Target:
     """`tile_rows[v - 1]` is the height of the register tile that is v vectors wide.
 
     A panel of the product is `panel_vectors` wide, so that 64 of its rows fit the L1 cache.
+    Up to `widest_panel` vectors stay in one panel, with fewer rows.
     `cpu` only guides instruction scheduling; `features` decide which instructions are used.
     """
 
@@ -22,6 +23,7 @@ class Target:
     vector_bytes: int
     tile_rows: tuple[int, ...]
     panel_vectors: int
+    widest_panel: int
 
 
 _AVX2 = ("avx", "avx2", "fma", "bmi", "bmi2", "popcnt", "prfchw")
@@ -31,9 +33,9 @@ _AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl")
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8),
-        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12),
-        Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12),
+        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8, 14),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12, 12),
+        Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12, 12),
     )
 }
 

@@ -56,10 +56,10 @@ def _gather(
     bits = Type("i", k.real.bits, k.lanes)
     probe = k.variable(0, bits)
 
-    def convert(values: Value, column: Value) -> Value:
+    def convert(values: Value, column: Value, mask: Value | None) -> Value:
         scaled = k.variable(values.to(wide))
         with k.when(shift != 0):
-            scaled.set((scaled.get() - shifts.load(column)) * factors.load(column))
+            scaled.set((scaled.get() - shifts.load(column, mask)) * factors.load(column, mask))
         converted = scaled.get().to(k.real)
         probe.set(probe.get() | (converted - converted).view(bits))
         return converted
@@ -76,7 +76,7 @@ def _gather(
             def move(column: Value, mask: Value | None) -> None:
                 for line in range(0, k.lanes * item_bytes, CACHE_LINE):
                     ahead.prefetch(column + line // item_bytes)
-                there.store(column, convert(here.load(column, mask), column))
+                there.store(column, convert(here.load(column, mask), column, mask))
 
             k.each_vector(columns, move)
             ahead.prefetch(columns - 1)
@@ -85,7 +85,7 @@ def _gather(
             for lane in range(k.lanes):
                 at = address + (column + k.minimum(lane, count - 1)) * column_bytes
                 values = values.with_lane(lane, Pointer.at(at, stored)[0])
-            there.store(column, convert(values, column))
+            there.store(column, convert(values, column, k.first_lanes(count)))
     with k.when(k.across_lanes(probe.get(), lambda a, b: a | b).lane(0) != 0):
         not_finite[0] = 1
 

@@ -13,6 +13,7 @@ from brisknet.backends.native.kernels.tiles import dense_tiles, sparse_rows
 from brisknet.backends.native.kernels.wishes import take_wishes
 
 BLOCK_DEPTH = 64  # one bit of a mask per step
+PANEL_ROOM = 80  # how deep a panel of the usual width could be, and still fit the cache
 BLOCK_ROWS = 256
 MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then their number of set bits
 
@@ -24,8 +25,8 @@ ROWS_WORTH_PACKING = 8
 
 
 def scratch_bytes(target: Target, depth: int) -> int:
-    panel = BLOCK_DEPTH * target.panel_vectors * target.vector_bytes
-    return panel + -(-depth // BLOCK_DEPTH) * MASK_WORDS * 8
+    panel = BLOCK_DEPTH * target.widest_panel * target.vector_bytes
+    return panel + -(-depth // (BLOCK_DEPTH // 2)) * MASK_WORDS * 8
 
 
 def _low_bits(k: Builder, count: Value) -> Value:
@@ -111,7 +112,7 @@ def _multiply_block(
     with k.when(tiled < rows):
         wished = take_wishes(k, wishes, rows - tiled, sparse_cost.get() // rows)
         row_masks = k.where(has_masks, (masks + tiled).address, all_steps.address)
-        for width in range(1, k.target.panel_vectors + 1):
+        for width in range(1, k.target.widest_panel + 1):
             with k.when(vectors == width):
                 sparse_rows.variant(width, vectors=width)(
                     k, a=a + tiled * a_row, b=b, start=start + tiled * start_row,
@@ -146,16 +147,20 @@ def product(
     with `skip_zeros` so is either stride of a. Rows of c are written in whole vectors.
     `wishes` is null, or the thread's queue of them.
     """
-    panel_size = k.target.panel_vectors * k.lanes
+    panel_size = k.target.widest_panel * k.lanes
     all_masks = Pointer.at((scratch + BLOCK_DEPTH * panel_size).address, INT)
     zeros = k.stack(k.real, panel_size)
     for column_offset in range(0, panel_size, k.lanes):
         zeros.store(column_offset, 0.0)
     has_start = start.address != 0
-    n_panels = k.ceil_div(columns, panel_size)
+    usual_columns = k.target.panel_vectors * k.lanes
+    n_panels = k.where(columns <= panel_size, 1, k.ceil_div(columns, usual_columns))
     panel_columns = k.ceil_div(k.ceil_div(columns, k.lanes), n_panels) * k.lanes
+    block_depth = k.minimum(
+        k.value(PANEL_ROOM * usual_columns) // panel_columns & -k.lanes, BLOCK_DEPTH
+    )
     is_aligned = (b.address % k.target.vector_bytes == 0) & (b_step % k.lanes == 0)
-    is_packed = is_aligned & (b_step <= panel_size + k.lanes)
+    is_packed = is_aligned & (b_step <= k.maximum(panel_columns, usual_columns) + k.lanes)
 
     with k.blocks(rows, BLOCK_ROWS) as (row, n_rows):
         reads_in_place = (b_column == 1) & (is_packed | (n_rows < ROWS_WORTH_PACKING))
@@ -165,10 +170,10 @@ def product(
             first_start = (start + (row * start_row + column)).address
             so_far = k.variable(k.where(has_start, first_start, zeros.address))
             so_far_row = k.variable(k.where(has_start, start_row, 0))
-            with k.blocks(depth, BLOCK_DEPTH) as (step, n_steps):
+            with k.blocks(depth, block_depth) as (step, n_steps):
                 a_block = a + (row * a_row + step * a_step)
                 b_block = b + (step * b_step + column * b_column)
-                masks = all_masks + step // BLOCK_DEPTH * MASK_WORDS
+                masks = all_masks + step // block_depth * MASK_WORDS
                 block = {"a_row": a_row, "a_step": a_step, "rows": n_rows, "depth": n_steps}
                 with k.when(skip_zeros & (column == 0)):
                     _find_nonzeros(k, a=a_block, masks=masks, **block)

@@ -44,7 +44,8 @@ def gradient(
         with updater.tasks(1, 1, cost, regularised=True) as (_, apply):
             call(windows.clear, out=sums, count=n_rows * stride)
             call(
-                embedding.embedding_gradient, x=x.base, x_row=x.stride, dq=dq.base, dq_row=dq.stride,
+                embedding.embedding_gradient,
+                x=x.base, x_row=x.stride, dq=dq.base, dq_row=dq.stride,
                 rows=BATCH, out=sums, out_row=stride, **_tables(graph, parameters, lookup),
             )  # fmt: skip
             call(

@@ -43,7 +43,8 @@ def dense_slots(graph: Graph, columns: int) -> float:
 def slots(graph: Graph, columns: int, density: float) -> float:
     """The same, where zeros are skipped if that pays."""
     vectors = ceil_div(columns, graph.lanes)
-    n_panels = ceil_div(vectors, graph.target.panel_vectors)
+    is_one_panel = vectors <= graph.target.widest_panel
+    n_panels = 1 if is_one_panel else ceil_div(vectors, graph.target.panel_vectors)
     return min(
         dense_slots(graph, columns), n_panels * _sparse_slots(ceil_div(vectors, n_panels), density)
     )

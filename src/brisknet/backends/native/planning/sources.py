@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brisknet.backends.contract import Arrangement, Labels, Rows, padded_copy
+from brisknet.backends.contract import Arrangement, Labels, Rows
 from brisknet.backends.native.kernels import augment, gather
 from brisknet.backends.native.planning.dense import SparseInput
 from brisknet.backends.native.planning.geometry import strides_of
@@ -98,6 +98,8 @@ def bindings(role: str, source: Rows | Labels, dtype: np.dtype) -> Bindings:
                 "starts": np.ascontiguousarray(values.indptr, np.int64),
             }
     wide = np.promote_types(values.dtype, dtype)
-    scaling = [padded_copy(each, wide) for each in source.scaling] if source.scaling else [0, 0]
+    scaling = (
+        [np.ascontiguousarray(each, wide) for each in source.scaling] if source.scaling else [0, 0]
+    )
     words = (values, *values.strides, *scaling)
     return {f"{role}.{name}": word for name, word in zip(GATHER_VARIABLES, words, strict=True)}
