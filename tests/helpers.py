@@ -89,3 +89,10 @@ def run_json(*arguments):
     result = run(*arguments, "--json")
     assert result.exit_code == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def held_out_rows(model, y, **arguments):
+    seen = []
+    model.set_params(early_stopping=True, max_iter=1, scoring=lambda _, X, y: seen.append(X) or 0.0)
+    model.fit(np.arange(len(y))[:, None], y, **arguments)
+    return seen[0].ravel()

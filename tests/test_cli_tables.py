@@ -161,6 +161,16 @@ def test_evaluate_export_and_info():
     assert "free text" in run("info", "m.brisk").stdout
 
 
+def test_a_stray_label_among_numeric_classes_is_not_taken_for_a_missing_one():
+    table = pd.read_csv("new.csv").assign(tier=lambda table: (table.tier == "plain") * 1)
+    table.to_csv("numbered.csv", index=False)
+    run_json("train", "numbered.csv", "--target", "tier", "-o", "numbered.brisk")
+    table.astype({"tier": float}).to_csv("numbered.csv", index=False)
+    assert run_json("evaluate", "numbered.brisk", "numbered.csv")["rows"] == 120
+    table.assign(tier=["yes", *table.tier[1:]]).to_csv("numbered.csv", index=False)
+    assert "['yes'] do not match" in run("evaluate", "numbered.brisk", "numbered.csv").stderr
+
+
 @pytest.mark.parametrize("has_names", [True, False])
 def test_a_model_from_python_reads_tables_too(has_names, rng):
     X = pd.DataFrame(rng.normal(size=(50, 2)), columns=["a", "b"])

@@ -141,6 +141,10 @@ def test_labels_colour_transparency_and_strays(tmp_path):
     X, y, _ = datasets.load_images(tmp_path, size=(4, 6))
     assert (X.shape, y.tolist()) == ((2, 4, 6, 3), ["cats", "dogs"])
     assert X[:, 0, 0].tolist() == [[255, 255, 255], [200, 0, 0]]
+    (tmp_path / "dogs/e.heic").touch()
+    with pytest.warns(UserWarning, match=r"e\.heic"):
+        datasets.load_images(tmp_path)
+    (tmp_path / "dogs/e.heic").unlink()
     Image.new("L", (5, 5)).save(tmp_path / "cover.png")
     with pytest.warns(UserWarning, match=r"cover\.png"):
         assert np.prod(datasets.load_images(tmp_path)[0].shape[1:3]) == pytest.approx(

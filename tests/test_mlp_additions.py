@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
 from brisknet import MLPClassifier, MLPRegressor
-from helpers import assert_close, blobs, line
-from test_sklearn_faults import held_out_rows
+from helpers import assert_close, blobs, held_out_rows, line
 
 
 def test_dropout_hinders_memorising_and_takes_a_rate_per_layer(rng):

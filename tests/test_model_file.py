@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -12,8 +13,11 @@ import safetensors.numpy
 
 import brisknet
 from brisknet import MLPClassifier, MLPRegressor
+from brisknet.estimators import loading
 from brisknet.io import model_file
 from helpers import blobs, line
+
+MODELS = Path(__file__).parent / "models"
 
 
 @pytest.fixture
@@ -153,3 +157,21 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
         MLPRegressor(max_iter=1).fit(*line()).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "saved", sorted(MODELS.glob("*/*.brisk")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_files_of_every_format_version_open_and_predict_as_they_did(saved):
+    model, X = brisknet.load(saved), pd.read_csv(MODELS / "inputs.csv")
+    X = X if saved.stem.startswith("Tabular") else X.filter(like="x").to_numpy()
+    found = model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
+    np.testing.assert_allclose(found, np.loadtxt(saved.with_suffix(".txt")), rtol=1e-4)
+    if hasattr(model, "partial_fit"):
+        n_epochs = len(model.loss_curve_)
+        assert len(model.partial_fit(X, model.predict(X)).loss_curve_) == n_epochs + 1
+
+
+def test_the_current_format_has_a_file_of_each_estimator():
+    kept = {path.stem for path in MODELS.glob(f"version-{model_file.FORMAT_VERSION}/*.brisk")}
+    assert kept == set(loading.ESTIMATORS)

@@ -170,6 +170,20 @@ def test_training_agrees_with_numpy_and_threads_change_no_bit(seed, target):
     assert one.loss_curve_ == three.loss_curve_
 
 
+@pytest.mark.parametrize("n_rows", [3, 20, 300])
+def test_float32_predictions_do_not_depend_on_threads(n_rows, rng):
+    layers, X = (
+        [Conv2D(32, 3), Conv2D(64, 3), MaxPool(2), Conv2D(64, 3)],
+        rng.normal(size=(n_rows, 14, 14)),
+    )
+    one, *others = (
+        Network(layers, (14, 14), 3, precision="float32", random_state=0, n_threads=n).forward(X)
+        for n in (1, 2, 7)
+    )
+    for other in others:
+        np.testing.assert_array_equal(other, one)
+
+
 def test_shifts_and_flips_move_whole_examples_evenly(backend):
     """With zero weights and y = -1, a row's gradient is the example as the network saw it."""
     network = Network([], 28 * 14, 1, "squared_error")

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from brisknet import MLPClassifier, MLPRegressor
-from helpers import assert_close, blobs, line
+from helpers import assert_close, blobs, held_out_rows, line
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(50_000, 200_000), (1e-4, 0), (1, 1e9)])
@@ -127,13 +127,6 @@ def test_early_stopping_can_be_turned_on_and_off_between_warm_fits():
     model.set_params(early_stopping=False).fit(X, y)
     assert model.validation_scores_ is None
     assert np.isnan(model.history_["val_score"]).tolist() == [True] * 3 + [False] * 3 + [True] * 3
-
-
-def held_out_rows(model, y, **arguments):
-    seen = []
-    model.set_params(early_stopping=True, max_iter=1, scoring=lambda _, X, y: seen.append(X) or 0.0)
-    model.fit(np.arange(len(y))[:, None], y, **arguments)
-    return seen[0].ravel()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -73,6 +73,13 @@ def test_columns_go_by_name_whatever_their_order_case_or_type(fitted):
         fitted.predict(X.rename(columns={"income": "incme"}))
 
 
+@pytest.mark.parametrize("dtype_backend", ["numpy_nullable", "pyarrow"])
+def test_nullable_and_arrow_types_train_as_plain_ones_do(dtype_backend, fitted):
+    X, y = shop(800)
+    model = TabularRegressor(**QUICK).fit(X.convert_dtypes(dtype_backend=dtype_backend), y)
+    np.testing.assert_array_equal(model.predict(X), fitted.predict(X))
+
+
 def test_polars_trains_as_pandas_does(fitted):
     X, y = shop(800)
     frame = pl.from_pandas(X).with_columns(

@@ -63,8 +63,12 @@ class Architecture:
         self.draws_noise = layout.n_streams > 0
         everything = list(flattened(self.stack))
         self.multiply_adds = sum(bound.multiply_adds for bound in everything)
-        self.widest = max(self.n_inputs, *(math.prod(bound.shape) for bound in everything))
+        self._widest_output = max(math.prod(bound.shape) for bound in everything)
         self.has_grids = any(len(bound.shape) > 1 for bound in everything)
+
+    def rows_within(self, n_values: int, is_sparse: bool) -> int:
+        """How many rows keep the input, and each layer's output, to about so many values."""
+        return -(-n_values // max(self._widest_output, 0 if is_sparse else self.n_inputs))
 
     def read(self, ops: Operations, x: Tensor, readout: str) -> list[Tensor]:
         """The forward pass.

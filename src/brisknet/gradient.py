@@ -23,11 +23,13 @@ class FullGradient:
         seed: int = 0,
     ) -> None:
         n_rows = examples.inputs.n_rows
-        self._batch = (
-            n_rows
-            if training
-            else min(n_rows, BATCH_ROWS, -(-BATCH_VALUES // model.architecture.widest))
+        # A step costs a pass over theta, which with sparse input is far more than its rows do.
+        is_sparse = examples.inputs.is_sparse
+        most = min(
+            n_rows if is_sparse else BATCH_ROWS,
+            model.architecture.rows_within(BATCH_VALUES, is_sparse),
         )
+        self._batch = n_rows if training else min(n_rows, most)
         self._sum = np.zeros((1, model.theta.size), model.theta.dtype)
         update = Update(ACCUMULATE, self._sum)
         self._stepper = backend.stepper(

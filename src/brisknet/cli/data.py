@@ -10,6 +10,7 @@ import pandas as pd
 
 from brisknet.cli.output import tell
 from brisknet.estimators.ensemble import Ensemble
+from brisknet.estimators.inputs import rows_of
 from brisknet.io.idx import find_idx_files, read_idx_folder
 from brisknet.io.npz import read_npz
 from brisknet.io.spelling import Spelling
@@ -27,10 +28,7 @@ class Data(NamedTuple):
     extra: pd.DataFrame | None = None
 
     def rows(self, rows: np.ndarray) -> "Data":
-        parts: tuple[Any, ...] = self
-        return Data(
-            *(each if each is None else getattr(each, "iloc", each)[rows] for each in parts)
-        )
+        return Data(*(rows_of(part, rows) for part in self))
 
 
 def is_table(path: Path) -> bool:
@@ -122,10 +120,8 @@ def _table_chunks(
     features, kept = require_columns(kinds, table.names), require_columns(keep, table.names)
     targets = require_columns([target] if target else [], table.names)
     wanted = dict(zip(features, kinds.values(), strict=True))
-    wanted |= dict.fromkeys(
-        targets,
-        "number" if getattr(model, "classes_", np.zeros(1)).dtype.kind in "iuf" else "category",
-    )
+    # Labels are compared as text, so that one which training lacked cannot pass for missing.
+    target_kinds = dict.fromkeys(targets, "category" if hasattr(model, "classes_") else "number")
     for chunk in table.chunks():
         parsed = table.parse(chunk[list(wanted)], wanted, is_strict=not isinstance(model, Ensemble))
         X = parsed[features].set_axis(list(kinds), axis=1)
@@ -135,7 +131,12 @@ def _table_chunks(
                 if isinstance(model, Ensemble)
                 else X.to_numpy(float)
             )
-        yield Data(X, parsed[targets[0]].to_numpy() if targets else None, chunk[kept])
+        y = (
+            table.parse(chunk[targets], target_kinds, is_strict=True)[targets[0]]
+            if targets
+            else None
+        )
+        yield Data(X, None if y is None else y.to_numpy(), chunk[kept])
 
 
 def chunks_for(

@@ -2,9 +2,10 @@
 
 import copy
 import functools
+import itertools
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -29,6 +30,7 @@ from brisknet.tables.values import as_frame
 from brisknet.threads import available_threads
 from brisknet.training.ensemble import calibrate, train_together
 from brisknet.training.progress import progress_for
+from brisknet.training.recipe import Recipe
 from brisknet.training.rescaling import Rescaling
 from brisknet.training.splitting import folds
 from brisknet.training.state import TrainingState
@@ -113,117 +115,109 @@ class Ensemble(Learner):
         return found.astype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
 
     def _fit(self, request: Request) -> Self:
-        started, before = time.perf_counter(), dict(vars(self))
+        """Bad input leaves the estimator as it was. Ctrl-C keeps the last epoch."""
+        started, before, fits = time.perf_counter(), dict(vars(self)), None
         try:
             self._check_request(request)
-            self._train(self._prepare(request), request, started)
-        except Exception:
-            self.__dict__ = before
+            fits = self._prepare(request)
+            self._train(fits, request, started)
+        except BaseException as error:
+            if fits is None or isinstance(error, Exception):
+                self.__dict__ = before
             raise
         return self
 
-    def _prepare(self, request: Request) -> list[Fit]:
+    def _learn_shapes(self, request: Request) -> Data:
+        """Check the table and its target, and remember their columns and classes."""
         frame, y = as_frame(request.X), self._checked_target(request.y)
         inputs.require_rows("y", y, len(frame))
-        weights = inputs.checked_weights(request.sample_weight, len(y))
-        groups = inputs.checked_groups(request.groups, len(y))
         self._learn_target(y, request, is_fresh=True)
         name = getattr(request.y, "name", None)
         self._target_name = name if isinstance(name, str) else None
         self.n_features_in_ = frame.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
+        for stale in ("feature_names_in_", "_table_source"):
+            self.__dict__.pop(stale, None)
         if _has_names(request.X):
             self.feature_names_in_ = frame.columns.to_numpy(object)
+        return Data(frame, y, inputs.checked_weights(request.sample_weight, len(y)))
 
-        unweighted = Data(frame, y, weights)
-        counts = self._weighted(unweighted, unweighted, request).weights
-        if counts is not None and not counts.all():
-            kept = np.flatnonzero(counts)
+    def _prepare(self, request: Request) -> list[Fit]:
+        given = self._learn_shapes(request)
+        groups = inputs.checked_groups(request.groups, len(given.y))
+        raw = self._weighted(given, given, request)
+        if raw.weights is not None:
+            # Rows without weight leave no trace, in the encoding either.
+            kept = np.flatnonzero(raw.weights)
             if not len(kept):
                 raise ValueError(inputs.ALL_ZERO)
-            frame, y, groups = frame.iloc[kept], y[kept], None if groups is None else groups[kept]
-            weights, counts = None if weights is None else weights[kept], counts[kept]
-        self._encoding = Encoding.of(frame, self.column_types or {}, _has_names(request.X))
-        data = Data(
-            self._encoding.positions(frame),
-            y,
-            weights,
-            None if counts is None else counts / counts.mean(),
-        )
-
-        random = check_random_state(self.random_state)
+            raw = replace(raw, weights=raw.weights / raw.weights[kept].mean())[kept]
+            groups = None if groups is None else groups[kept]
+        self._encoding = Encoding.of(raw.X, self.column_types or {}, _has_names(request.X))
+        random, n_rows = check_random_state(self.random_state), len(raw.y)
         if request.X_val is None:
-            splits = folds(
-                len(y), max(self.n_members, LEAST_FOLDS), random, self._strata(y), groups
-            )
-            parts = [(rows, data[held], frame.iloc[held]) for rows, held in splits]
+            count = max(self.n_members, LEAST_FOLDS)
+            splits = folds(n_rows, count, random, self._strata(raw.y), groups)
+            parts = [(rows, raw[held]) for rows, held in splits]
         else:
-            given = self._frame(request.X_val)
-            held_out = Data(self._encoding.positions(given), self._checked_target(request.y_val))
-            inputs.require_rows("y_val", held_out.y, len(given))
-            parts = [(np.arange(len(y)), self._weighted(held_out, unweighted, request), given)]
-        is_regression = not hasattr(self, "classes_")
-        rescaling = Rescaling(targets=self._target_scaling(data, always=True))
-        recipe = table_recipe.recipe_for(len(parts[0][0]), self.n_outputs_, is_regression)
-        dtype = np.dtype(self.precision or np.float32)
-        threads_each = max((self.n_threads or available_threads()) // self.n_members, 1)
-        backend = select_backend(self.backend, dtype, threads_each)
-        objective = Objective(self._loss_name())
+            held_out = Data(self._frame(request.X_val), self._checked_target(request.y_val))
+            inputs.require_rows("y_val", held_out.y, len(held_out.X))
+            parts = [(np.arange(n_rows), self._weighted(held_out, given, request))]
 
-        def examples(part: Data) -> Examples:
-            return Examples(
-                Rows(part.X), self._encode_target(part.y, rescaling.targets), part.weights
-            )
-
-        fits, self._members, training = [], list[Network](), examples(data)
-        for member in range(self.n_members):
-            rows, held_out, as_given = parts[member % len(parts)]
-            own_random = np.random.RandomState(draw_seed(random))
-            state = TrainingState(
-                table_recipe.new_model(
-                    self._encoding, self.n_outputs_, is_regression, dtype, own_random
-                ),
-                rescaling,
-                own_random,
-            )
-            fits.append(
-                Fit(
-                    backend,
-                    state,
-                    replace(recipe, batch_size=min(recipe.batch_size, len(rows))),
-                    training,
-                    rows.copy(),
-                    objective,
-                )
-            )
-            raw = Model(state.model.architecture, rescaling.raw_dtype(dtype, True))
-            self._members.append(Network._around(raw, *self._output()))
-            if len(held_out.y):
-                score = self._scorer_of(member, state, held_out, as_given) if self.scoring else None
-                fits[-1].validation = Validation(
-                    backend,
-                    examples(held_out),
-                    objective,
-                    recipe.loss_factor,
-                    score,
-                    scores_by_loss=True,
-                )
+        rescaling = Rescaling(targets=self._target_scaling(raw, always=True))
+        recipe = table_recipe.recipe_for(len(parts[0][0]), self._loss_factor())
+        examples, self._members = self._examples(raw, rescaling), list[Network]()
+        fits = [
+            self._add_member(examples, rows, held_out, rescaling, recipe, draw_seed(random))
+            for rows, held_out in itertools.islice(itertools.cycle(parts), self.n_members)
+        ]
         self._network = self._members[0]
         return fits
 
-    def _scorer_of(
-        self, member: int, state: TrainingState, held_out: Data, X: Any
-    ) -> Callable[[], float]:
-        """`scoring` of one member alone, on the rows that it has not seen."""
-        alone = copy.copy(self)
-        alone._members, alone._network, alone.n_threads = (
-            [self._members[member]],
-            self._members[member],
-            1,
+    def _examples(self, data: Data, rescaling: Rescaling) -> Examples:
+        targets = self._encode_target(data.y, rescaling.targets)
+        return Examples(Rows(self._encoding.positions(data.X)), targets, data.weights)
+
+    def _add_member(
+        self,
+        examples: Examples,
+        rows: np.ndarray,
+        held_out: Data,
+        rescaling: Rescaling,
+        recipe: Recipe,
+        seed: int,
+    ) -> Fit:
+        dtype, random = np.dtype(self.precision or np.float32), np.random.RandomState(seed)
+        is_regression = not hasattr(self, "classes_")
+        model = table_recipe.new_model(
+            self._encoding, self.n_outputs_, is_regression, dtype, random
         )
-        return alone._scorer(
-            held_out, X, lambda: state.rescaling.fold(state.model, alone._network._model)
+        raw = Model(model.architecture, rescaling.raw_dtype(dtype, features_are_float32=True))
+        self._members.append(Network._around(raw, *self._output()))
+        threads = max((self.n_threads or available_threads()) // self.n_members, 1)
+        fit = Fit(
+            select_backend(self.backend, dtype, threads),
+            TrainingState(model, rescaling, random),
+            replace(recipe, batch_size=min(recipe.batch_size, len(rows))),
+            examples,
+            rows.copy(),
+            Objective(self._loss_name()),
         )
+        if len(held_out.y):
+            score = None
+            if self.scoring:
+                # Of this member alone, since the others have seen its held-out rows.
+                alone = copy.copy(self)
+                alone._members, alone._network, alone.n_threads = (
+                    self._members[-1:],
+                    self._members[-1],
+                    1,
+                )
+                score = alone._scorer(held_out, held_out.X, lambda: rescaling.fold(model, raw))
+            fit.validation = Validation(
+                fit.backend, self._examples(held_out, rescaling), fit.objective,
+                fit.recipe.loss_factor, score, scores_by_loss=True,
+            )  # fmt: skip
+        return fit
 
     def _train(self, fits: list[Fit], request: Request, started: float) -> None:
         def publish() -> None:

@@ -40,8 +40,8 @@ class Data:
     weights: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Data":
-        parts = (self.X, self.y, self.sample_weights, self.weights)
-        return Data(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
+        parts: tuple[Any, ...] = (self.X, self.y, self.sample_weights, self.weights)
+        return Data(*(rows_of(part, rows) for part in parts))
 
 
 def for_training(X: Any) -> Any:
@@ -97,11 +97,15 @@ def checked_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     return checked
 
 
+def rows_of(values: Any, rows: np.ndarray) -> Any:
+    """By position, from an array or a frame, or None from None."""
+    return None if values is None else getattr(values, "iloc", values)[rows]
+
+
 def rows_as_given(given: Any, checked: Any, rows: np.ndarray) -> Any:
     """Some rows in the user's own form, for a scorer: a frame stays a frame."""
-    if hasattr(given, "iloc"):
-        return given.iloc[rows]
-    return given[rows] if hasattr(given, "shape") and not sparse.issparse(given) else checked[rows]
+    can_be_indexed = hasattr(given, "shape") and not sparse.issparse(given)
+    return rows_of(given if can_be_indexed else checked, rows)
 
 
 def asks_to_stop(callback: Callable[[Any], object] | None, estimator: Any) -> bool:

@@ -60,7 +60,7 @@ def new_model(
     return model
 
 
-def recipe_for(n_rows: int, n_outputs: int, is_regression: bool) -> Recipe:
+def recipe_for(n_rows: int, loss_factor: float) -> Recipe:
     batch_size = min(max(n_rows // STEPS_PER_EPOCH, BATCH_SIZES[0]), BATCH_SIZES[1])
     wanted = MOST_EPOCHS * min(math.sqrt(MOST_ROWS_FOR_MOST_EPOCHS / n_rows), 1)
     # In multiples of 15, so that each cycle of the rate ends with an epoch.
@@ -73,5 +73,5 @@ def recipe_for(n_rows: int, n_outputs: int, is_regression: bool) -> Recipe:
         batch_size=math.ceil(n_rows / math.ceil(n_rows / batch_size)),
         epochs=epochs,
         decay=WEIGHT_DECAY,
-        loss_factor=1 / n_outputs if is_regression else 1.0,
+        loss_factor=loss_factor,
     )

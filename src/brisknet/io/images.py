@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageOps
 from brisknet.threads import available_threads
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
+OTHER_PICTURES = (".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp")
 FORMATS = ("PNG", "JPEG")
 GREY_MODES = ("1", "L", "LA", "I", "I;16")
 TURNED_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
@@ -37,7 +38,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+    return path.suffix.lower() in SUFFIXES + OTHER_PICTURES and not path.is_dir()
 
 
 def _images_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -57,6 +58,10 @@ def find_images(
     Beside labelled images, those in no sub-folder are left out, or `with_loose` labelled None.
     """
     paths = list(_images_below(folder, frozenset()))
+    if others := [path for path in paths if path.suffix.lower() in OTHER_PICTURES]:
+        message = f"Only PNG and JPEG are read, so not {len(others)} file(s) such as {others[0]}."
+        warnings.warn(message, stacklevel=2)
+        paths = [path for path in paths if path.suffix.lower() in SUFFIXES]
     if not paths:
         raise ValueError(f"{folder} holds no PNG or JPEG images.")
     loose = [path for path in paths if path.parent == folder]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from brisknet.tables.values import as_keys, as_numbers, as_seconds, is_blank
+from brisknet.tables.values import as_keys, as_numbers, as_seconds, is_blank, is_text
 
 KINDS = ("number", "category", "date", "ignore")
 LEAST_ROWS_FOR_IDENTIFIERS = 20
@@ -58,8 +58,8 @@ def infer_kind(values: pd.Series, may_be_an_identifier: bool) -> tuple[str, str]
         and len(set(as_keys(present.drop_duplicates().iloc[:100])[1])) <= 2
     ):
         return "ignore", "constant"
-    kind, reason = {"M": ("date", ""), "O": ("", "")}.get(values.dtype.kind, ("number", ""))
-    if not kind:
+    kind, reason = "date" if values.dtype.kind == "M" else "number", ""
+    if is_text(values):
         kind, reason = _kind_of_text(present)
     if (
         kind == "number"

@@ -106,8 +106,13 @@ def as_keys(values: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, [*map(key_of, distinct), ""]
 
 
+def is_text(values: pd.Series) -> bool:
+    """Whether its type leaves open what the values are."""
+    return values.dtype.kind not in "biufmM"
+
+
 def is_blank(values: pd.Series) -> np.ndarray:
-    if values.dtype.kind != "O":
+    if not is_text(values):
         return np.asarray(values.isna())
     codes, keys = as_keys(values)
     return np.take([key.lower() in NOT_A_NUMBER for key in keys], codes)
@@ -133,8 +138,7 @@ def as_seconds(values: pd.Series) -> np.ndarray:
     if values.dtype.kind != "M":
         codes, keys = as_keys(values)
         values = pd.Series(pd.to_datetime(keys, errors="coerce", format="ISO8601", utc=True)[codes])
-    if values.dt.tz is not None:
-        values = values.dt.tz_convert(None)
+    values = pd.to_datetime(values, utc=True).dt.tz_convert(None)
     return np.asarray(
         (values.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     )

@@ -110,7 +110,10 @@ class ArrayBackend:
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         require_width("X", inputs.width, model.architecture.n_inputs)
         ops, dtype = ArrayOperations(model), model.theta.dtype
-        batches, size = [], min(READ_BATCH, -(-READ_VALUES // model.architecture.widest))
+        batches, size = (
+            [],
+            min(READ_BATCH, model.architecture.rows_within(READ_VALUES, inputs.is_sparse)),
+        )
         with np.errstate(all="ignore"):
             for start in range(0, inputs.n_rows, size):
                 x = _finite(take(inputs, slice(start, start + size), dtype))

@@ -63,7 +63,7 @@ class NativeBackend:
         library, architecture, n_rows = self._library, model.architecture, inputs.n_rows
         self._require_precision(model)
         require_width("X", inputs.width, architecture.n_inputs)
-        split = sharing.reading_split(architecture, library.lanes, n_rows, self._most_threads)
+        split = sharing.reading_split(architecture, library.lanes, inputs, self._most_threads)
         plan, widths = reading_plan(library, architecture, split, sources.kind_of(inputs), readout)
         out = np.empty(n_rows * sum(widths), library.dtype)
         bindings = sources.bindings("x", inputs, library.dtype)

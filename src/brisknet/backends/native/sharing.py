@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from brisknet.architecture import Architecture
+from brisknet.backends.contract import Rows
 
 MOST_CHUNK_ROWS = 256
 GRID_CHUNKS = 8
@@ -75,10 +76,16 @@ def survey_split(n_rows: int, width: int, most_threads: int) -> Split:
     return Split(n_chunks * chunk, chunk, min(most_threads, n_chunks))
 
 
-def reading_split(architecture: Architecture, lanes: int, n_rows: int, most_threads: int) -> Split:
+def reading_split(architecture: Architecture, lanes: int, inputs: Rows, most_threads: int) -> Split:
     """Rounded to powers of two, so that a few plans serve every number of rows."""
-    rows = 1 << (n_rows - 1).bit_length()
+    rows = 1 << (inputs.n_rows - 1).bit_length()
     worth = int(forward_slots(architecture, lanes, rows) // SLOTS_WORTH_WAKING)
     threads = max(1, min(most_threads, worth, rows))
-    chunk = min(-(-rows // threads), MOST_CHUNK_ROWS, -(-MOST_CHUNK_VALUES // architecture.widest))
+    # A convolution's method, and so its rounding, follows the chunk: threads must not change that.
+    n_chunks = GRID_CHUNKS if architecture.has_grids else threads
+    chunk = min(
+        -(-rows // n_chunks),
+        MOST_CHUNK_ROWS,
+        architecture.rows_within(MOST_CHUNK_VALUES, inputs.is_sparse),
+    )
     return Split(min(rows, threads * READING_CHUNKS_PER_THREAD * chunk), chunk, threads)

@@ -84,9 +84,9 @@ class WeightGradient:
             self._add_rows(dz.here, ROWS, biases.here)
 
         graph.stages.append(Node(emit, [x, dz], [], regions=[weights.region, biases.region]))
-        self.add_jobs_for_partials(weights, biases, stride, is_flipped)
+        self._add_jobs_for_partials(weights, biases, stride, is_flipped)
 
-    def add_jobs_for_partials(
+    def _add_jobs_for_partials(
         self, weights: Partials, biases: Partials, stride: int, is_flipped: bool
     ) -> None:
         """Add up the chunks' gradients and apply them. `stride` is that of the partial matrices."""

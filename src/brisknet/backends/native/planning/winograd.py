@@ -98,7 +98,9 @@ class Winograd:
             self._graph, self._filters
         ) + TRANSFORM_SLOTS * (inputs + outputs)
         per_call = (weights * WEIGHT_SLOTS + CALL_SLOTS) / self._capacity
-        return self._points * self._n_tiles * (per_tile + per_call)
+        # A prediction of a few rows may not repay the transform of the weights.
+        preparing = 0 if self._graph.is_training else TRANSFORM_SLOTS * weights / self._graph.chunk
+        return self._points * (self._n_tiles * (per_tile + per_call) + preparing)
 
     def weight_gradient_cost(self, dz_density: float) -> float:
         per_chunk = (
