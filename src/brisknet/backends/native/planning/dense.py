@@ -21,7 +21,7 @@ from brisknet.backends.native.planning.program import BATCH, Affine
 from brisknet.layers.operations import Parameters
 
 LEAST_WEIGHTS_KEPT_IN_PLACE = 32_000
-INPUTS_PER_BATCH_ROW = 3  # beyond this, weights outweigh the activations that would move
+INPUTS_PER_BATCH_ROW = 2  # beyond this, weights outweigh the activations that would move
 
 
 class SparseInput:
