@@ -45,6 +45,8 @@ def test_the_demo_shows_that_only_the_mlps_separate_the_rings():
     rows = [line.split() for line in run("demo").stdout.splitlines()[1:5]]
     ours, theirs = ([float(row[column].rstrip("%")) for row in rows] for column in (-6, -3))
     assert ours[0] < 75 and ours[1:] == theirs[1:] and min(ours[1:]) > 95
+    with Image.open("brisknet-demo/rings.png") as picture:
+        assert picture.width > 2 * picture.height
 
 
 def test_training_on_idx_files(tmp_path):

@@ -357,3 +357,9 @@ def test_every_layer_survives_saving_and_pickling(estimator, tmp_path):
         twin.partial_fit(100 * X, 100 * y).network_.theta,
         model.partial_fit(100 * X, 100 * y).network_.theta,
     )
+
+
+def test_float64_probabilities_from_float32_weights_sum_to_one(rng):
+    X, y = rng.random((50, 4)), np.arange(50) % 5
+    probabilities = NetClassifier([], max_iter=1).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-14)

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from brisknet import datasets, layers
+    from brisknet import datasets, layers, plot
     from brisknet.estimators.convert import from_sklearn
     from brisknet.estimators.loading import load
     from brisknet.estimators.mlp import MLPClassifier, MLPRegressor
     from brisknet.estimators.net import NetClassifier, NetRegressor
     from brisknet.estimators.tabular import TabularClassifier, TabularRegressor
     from brisknet.io.tables import read_table
+    from brisknet.lab import sweep
     from brisknet.network import Network
 
 __all__ = [
@@ -25,7 +26,9 @@ __all__ = [
     "from_sklearn",
     "layers",
     "load",
+    "plot",
     "read_table",
+    "sweep",
 ]
 
 # Names are imported on first use, since scikit-learn alone takes most of a second.
@@ -38,6 +41,7 @@ _HOMES = {
     "TabularClassifier": "estimators.tabular",
     "TabularRegressor": "estimators.tabular",
     "read_table": "io.tables",
+    "sweep": "lab",
     "from_sklearn": "estimators.convert",
     "load": "estimators.loading",
 }

@@ -1,10 +1,11 @@
 """A network as a table of layers, shapes and parameter counts."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from brisknet.architecture import Architecture
 from brisknet.layers.base import Bound
-from brisknet.layers.window import format_shape
+from brisknet.layers.window import Shape, format_shape
 
 
 class Text(str):
@@ -28,22 +29,30 @@ def format_table(rows: Sequence[Sequence[object]], n_left: int = 1) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _layer_rows(stack: Sequence[Bound], indent: str) -> Iterator[tuple[str, str, str]]:
+class LayerRow(NamedTuple):
+    """The name is indented inside a residual block."""
+
+    name: str
+    shape: Shape
+    n_parameters: int
+
+    @property
+    def shape_text(self) -> str:
+        return format_shape(self.shape)
+
+
+def _rows_of(stack: Sequence[Bound], indent: str) -> Iterator[LayerRow]:
     for bound in stack:
         name = type(bound.layer).__name__ if bound.inner else repr(bound.layer)
-        yield (
-            indent + name,
-            format_shape(bound.shape),
-            f"{bound.parameters.size if bound.parameters else 0:,}",
-        )
-        yield from _layer_rows(bound.inner, indent + "  ")
+        yield LayerRow(indent + name, bound.shape, bound.parameters.size if bound.parameters else 0)
+        yield from _rows_of(bound.inner, indent + "  ")
+
+
+def layer_rows(architecture: Architecture) -> list[LayerRow]:
+    return [LayerRow("Input", architecture.first_shape, 0), *_rows_of(architecture.stack, "")]
 
 
 def summarise(architecture: Architecture) -> Text:
-    rows = [
-        ("Layer", "Output", "Parameters"),
-        ("Input", format_shape(architecture.first_shape), ""),
-        *_layer_rows(architecture.stack, ""),
-        ("Total", "", f"{architecture.size:,}"),
-    ]
-    return Text(format_table(rows))
+    rows = [(row.name, row.shape_text, f"{row.n_parameters:,}") for row in layer_rows(architecture)]
+    total = ("Total", "", f"{architecture.size:,}")
+    return Text(format_table([("Layer", "Output", "Parameters"), *rows, total]))

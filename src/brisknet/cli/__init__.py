@@ -13,6 +13,7 @@ import brisknet
 
 EXISTING = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -40,11 +41,18 @@ def main() -> None:
 
 
 @main.command()
-def demo() -> None:
-    """Train small networks beside scikit-learn's."""
+@click.option(
+    "--out",
+    type=NEW_FOLDER,
+    default="brisknet-demo",
+    show_default=True,
+    help="Where to write the picture.",
+)
+def demo(out: Path) -> None:
+    """Train small networks beside scikit-learn's, and draw their decision boundaries."""
     from brisknet.cli.demo import run_demo
 
-    run_demo()
+    run_demo(out)
 
 
 def table_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -65,28 +73,73 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_spelling
 
 
+PROBLEM_OPTIONS = (
+    click.option(
+        "--task", type=click.Choice(["classification", "regression"]), help="Else inferred."
+    ),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
+    click.option("--target", help="Tables: the column to predict."),
+    click.option("--drop", multiple=True, help="Tables: a column to leave out. May be repeated."),
+    click.option(
+        "--type",
+        "types",
+        multiple=True,
+        metavar="COL=KIND",
+        help="Tables: number, category, date or ignore.",
+    ),
+    click.option(
+        "--group", help="Tables: rows that share this column stay on one side of each split."
+    ),
+    click.option("--epochs", type=click.IntRange(1), help="Else chosen from the data's size."),
+    click.option(
+        "--image-size", type=click.IntRange(1), help="Image files: resize to this square."
+    ),
+)
+
+
+def problem_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that say what is to be learned from DATA."""
+    return functools.reduce(lambda so_far, add: add(so_far), reversed(PROBLEM_OPTIONS), command)
+
+
+def whole_numbers(text: str) -> list[int]:
+    return [int(each) for each in text.split(",")]
+
+
+@main.command()
+@click.argument("data", type=EXISTING)
+@click.option("--depths", type=whole_numbers, default="0,1,2,3", metavar="N,...", show_default=True)
+@click.option(
+    "--widths", type=whole_numbers, default="16,64,256", metavar="N,...", show_default=True
+)
+@click.option(
+    "--seeds", type=click.IntRange(1), default=3, show_default=True, help="Fits per cell."
+)
+@click.option("--out", type=NEW_FOLDER, help="A folder for the table and its heat map.")
+@problem_options
+@table_options
+@JSON
+def sweep(
+    depths: list[int], widths: list[int], seeds: int, out: Path | None, **options: Any
+) -> None:
+    """Train dense networks of each depth and width on DATA. Depth 0 is the linear model."""
+    from brisknet.cli.output import show
+    from brisknet.cli.problem import TrainOptions
+    from brisknet.cli.sweep import run_sweep
+
+    show(run_sweep(TrainOptions(**options), depths, widths, seeds, out), options["as_json"])
+
+
 @main.command()
 @click.argument("data", type=EXISTING)
 @click.option("-o", "--output", type=NEW_FILE, help="Where to save the model.")
+@click.option("--report", type=NEW_FILE, help="An HTML report to write.")
+@problem_options
 @click.option("--test", type=EXISTING, help="Data to score on, instead of a held-out fifth.")
-@click.option("--task", type=click.Choice(["classification", "regression"]), help="Else inferred.")
 @click.option("--class-weight", type=click.Choice(["balanced"]), help="Make rare classes count.")
 @click.option("--scoring", help="A scikit-learn scorer to choose the best epoch by.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
-@click.option("--target", help="Tables: the column to predict.")
-@click.option("--drop", multiple=True, help="Tables: a column to leave out. May be repeated.")
-@click.option(
-    "--type",
-    "types",
-    multiple=True,
-    metavar="COL=KIND",
-    help="Tables: number, category, date or ignore.",
-)
-@click.option("--group", help="Tables: rows that share this column stay on one side of each split.")
 @click.option("--split-by", help="Tables: hold out the rows that are latest in this column.")
 @click.option("--layers", help='Arrays: such as "conv32 pool conv64 pool dropout0.5 128".')
-@click.option("--epochs", type=click.IntRange(1), help="Arrays: else chosen from the data's size.")
-@click.option("--image-size", type=click.IntRange(1), help="Image files: resize to this square.")
 @click.option("--augment", type=click.Choice(["shift", "flip", "none"]), multiple=True)
 @click.option("--grid-rank", type=click.IntRange(1, 3), help="1: signals, 2: images, 3: volumes.")
 @click.option("--channels-first", is_flag=True, help="Each example's first axis is its channels.")

@@ -17,7 +17,7 @@ MOST_ROWS_FOR_A_TREE = 20_000
 GIVES_AWAY = 0.03  # of the constant guess's error
 
 
-def _design(encoding: Encoding, frame: Any) -> Any:
+def linear_design(encoding: Encoding, frame: Any) -> Any:
     """Numbers as they are, but for outliers, and one column for each level of a category."""
     positions, parts, first = encoding.positions(frame), [], 0
     for feature in encoding.features:
@@ -37,7 +37,7 @@ def baselines(model: Any, train: Data, test: Data, seed: int) -> dict[str, np.nd
     """The outputs of a linear model and of a constant guess, on the test rows."""
     assert train.y is not None
     if encoding := getattr(model, "_encoding", None):
-        X, X_test = _design(encoding, train.X), _design(encoding, test.X)
+        X, X_test = linear_design(encoding, train.X), linear_design(encoding, test.X)
     else:
         X, X_test = (each.reshape(len(each), -1) for each in (train.X, test.X))
     is_classification = hasattr(model, "classes_")

@@ -25,25 +25,26 @@ ROWS_PER_NUMBERED_CLASS = 20
 @dataclass(frozen=True)
 class TrainOptions:
     data: Path
-    output: Path | None
-    test: Path | None
-    target: str | None
-    drop: Sequence[str]
-    types: Sequence[str]
-    group: str | None
-    split_by: str | None
-    layers: str | None
-    epochs: int | None
-    seed: int
-    task: str | None
-    class_weight: str | None
-    scoring: str | None
-    image_size: int | None
-    augment: Sequence[str]
-    grid_rank: int | None
-    channels_first: bool
     spelling: Spelling
     as_json: bool
+    seed: int
+    output: Path | None = None
+    report: Path | None = None
+    test: Path | None = None
+    target: str | None = None
+    drop: Sequence[str] = ()
+    types: Sequence[str] = ()
+    group: str | None = None
+    split_by: str | None = None
+    layers: str | None = None
+    epochs: int | None = None
+    task: str | None = None
+    class_weight: str | None = None
+    scoring: str | None = None
+    image_size: int | None = None
+    augment: Sequence[str] = ()
+    grid_rank: int | None = None
+    channels_first: bool = False
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         for name in names:
@@ -120,7 +121,7 @@ def _column_types(settings: Sequence[str], names: list[str]) -> dict[str, str]:
 
 def _table_problem(options: TrainOptions) -> Problem:
     options.refuse(
-        ("layers", "epochs", "image_size", "augment", "grid_rank", "channels_first"),
+        ("layers", "image_size", "augment", "grid_rank", "channels_first"),
         "is not for tables, which need no tuning",
     )
     table = TableFile(options.data, options.spelling)
@@ -185,14 +186,13 @@ def _later_rows(
     return np.flatnonzero(is_early), np.flatnonzero(is_late)
 
 
-def read_problem(options: TrainOptions) -> Problem:
-    """Its `test` is None if the options name a test set, which is read once there is a model."""
+def read_labelled(options: TrainOptions) -> Problem:
+    """With all the labelled rows as `train`."""
     problem = _table_problem(options) if is_table(options.data) else _array_problem(options)
     data, y = problem.train, problem.train.y
     assert y is not None
-    strata = None
     if problem.task == "classification":
-        classes, strata = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
         if y.ndim > 1 or len(classes) < 2:
             raise ValueError(
                 "Classification needs one label per example, and at least two classes."
@@ -202,7 +202,18 @@ def read_problem(options: TrainOptions) -> Problem:
                 f"{len(classes):,} different targets in {len(y):,} rows are too many for classes."
             )
         if y.dtype.kind == "f" and (classes != np.round(classes)).any():
-            problem.train = data = data._replace(y=y.astype(str))
+            problem.train = data._replace(y=y.astype(str))
+    return problem
+
+
+def read_problem(options: TrainOptions) -> Problem:
+    """Its `test` is None if the options name a test set, which is read once there is a model."""
+    if is_table(options.data):
+        options.refuse(["epochs"], "is not for tables, which need no tuning")
+    problem = read_labelled(options)
+    data, y = problem.train, problem.train.y
+    assert y is not None
+    strata = np.unique(y, return_inverse=True)[1] if problem.task == "classification" else None
     if options.test:
         options.refuse(["split_by"], "chooses the test rows, so it cannot go with --test")
         problem.test = None

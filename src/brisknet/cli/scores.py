@@ -48,7 +48,7 @@ def class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.asarray(np.array([positions[key] for key in keys[:-1]])[codes])
 
 
-def figures_table(title: str, rows: dict[str, dict[str, Any]]) -> str:
+def _table(title: str, rows: dict[str, dict[str, Any]]) -> list[tuple[Any, ...]]:
     names = [name for name in next(iter(rows.values())) if name in TITLES]
 
     def shown(name: str, value: float) -> str:
@@ -63,7 +63,22 @@ def figures_table(title: str, rows: dict[str, dict[str, Any]]) -> str:
         )
 
     body = [(label, *(shown(name, row[name]) for name in names)) for label, row in rows.items()]
-    return format_table([(title, *map(TITLES.get, names)), *body])
+    return [(title, *map(TITLES.get, names)), *body]
+
+
+def tables_of(fields: dict[str, Any]) -> list[list[tuple[Any, ...]]]:
+    """The figures beside any baselines', and then those of each class."""
+    others = {name.capitalize(): each for name, each in fields.get("baselines", {}).items()}
+    overall = _table("", {"Network": fields, **others})
+    return [overall, _table("Class", fields["classes"])] if "classes" in fields else [overall]
+
+
+def loss(model: Any, y: Any, outputs: np.ndarray) -> float:
+    """The log loss, or a regression's RMSE."""
+    if not hasattr(model, "classes_"):
+        return float(metrics.root_mean_squared_error(y, outputs))
+    given = outputs[np.arange(len(y)), class_numbers(model.classes_, y)]
+    return float(-np.log(np.maximum(given, 1e-15)).mean())
 
 
 def _of_one_class(
@@ -89,7 +104,7 @@ def figures(model: Any, y: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
     """With two classes the ranking figures are the rarer one's, and with more their mean."""
     if not hasattr(model, "classes_"):
         return {
-            "rmse": float(metrics.root_mean_squared_error(y, outputs)),
+            "rmse": loss(model, y, outputs),
             "r2": float(metrics.r2_score(y, outputs)),
         }
     classes = model.classes_
@@ -107,7 +122,7 @@ def figures(model: Any, y: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
     ranked = ranked[:1] if len(classes) == 2 else ranked
     return {
         "accuracy": float(np.mean(guesses == truths)),
-        "log_loss": float(-np.log(np.maximum(outputs[np.arange(len(y)), truths], 1e-15)).mean()),
+        "log_loss": loss(model, y, outputs),
         **{
             name: float(np.mean([each[name] for each in ranked] or np.nan))
             for name in ("roc_auc", "average_precision")
@@ -122,11 +137,7 @@ def score(
     """`baselines` are other predictors' outputs, to be shown beside the model's."""
     fields = figures(model, y, outputs)
     others = {name: figures(model, y, each) for name, each in (baselines or {}).items()}
-    text = figures_table(
-        "", {"Network": fields} | {name.capitalize(): each for name, each in others.items()}
-    )
-    if "classes" in fields:
-        text += "\n\n" + figures_table("Class", fields["classes"])
     for each in others.values():
         each.pop("classes", None)
-    return Report(text, fields | ({"baselines": others} if others else {}))
+    fields |= {"baselines": others} if others else {}
+    return Report("\n\n".join(map(format_table, tables_of(fields))), fields)

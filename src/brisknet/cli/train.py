@@ -71,7 +71,10 @@ def _given_test_rows(model: Any, options: TrainOptions, problem: Problem) -> Dat
 
 
 def run_train(options: TrainOptions) -> None:
-    check_destination(options.output, [options.data, options.test])
+    for destination in (options.output, options.report):
+        check_destination(destination, [options.data, options.test])
+    if options.output and options.report and options.output.resolve() == options.report.resolve():
+        raise ValueError("The report would overwrite the model. Give it another name.")
     problem = read_problem(options)
     train, model = problem.train, _estimator(options, problem)
     n_rows = len(train.X)
@@ -107,17 +110,23 @@ def run_train(options: TrainOptions) -> None:
         "epochs": model.n_iter_,
         "seconds": seconds,
     }
+    leaks = columns_that_give_away(model, train, test) if problem.source else []
     if problem.source:
-        facts["rows_without_target"] = problem.n_unlabelled
-        facts["leaking_columns"] = leaks = columns_that_give_away(model, train, test)
-        for name in leaks:
-            tell(
-                f"Warning: column {name!r} alone gives the target away. "
-                "If it is not known in advance, --drop it."
-            )
+        facts |= {"rows_without_target": problem.n_unlabelled, "leaking_columns": leaks}
+    cautions = [
+        f"Column {name!r} alone gives the target away. If it is not known in advance, --drop it."
+        for name in leaks
+    ]
+    for caution in cautions:
+        tell(f"Warning: {caution}")
     text = (
         f"{model.summary()}\n\n"
         f"{problem.task.capitalize()}: {model.n_iter_} epochs in {seconds:.1f} s. "
         f"On {len(test.y):,} held-out rows:\n{report.text}"
     )
     show(Report(text, facts | report.fields), options.as_json)
+    if options.report:
+        from brisknet.cli.report import write_report
+
+        write_report(options.report, options.data, model, test, facts | report.fields, cautions)
+        tell(f"Wrote {options.report}.")

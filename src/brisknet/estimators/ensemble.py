@@ -96,10 +96,13 @@ class Ensemble(Learner):
             )
         return frame.set_axis([column.name for column in self._encoding.columns], axis=1)
 
+    def _flat_rows(self, X: Any, reset: bool = False) -> np.ndarray:
+        return self._encoding.positions(self._frame(X))
+
     def _read(self, X: Any, readout: str) -> np.ndarray:
         """The members' outputs are averaged before any softmax, which keeps them calibrated."""
         first = self._current_network()
-        rows = Rows(self._encoding.positions(self._frame(X)))
+        rows = self._rows(self._flat_rows(X))
         if readout == "features":
             found = first._read(rows, readout)[0]
         else:

@@ -1,5 +1,6 @@
 """What every estimator offers once it has a network: features, a summary, and saving."""
 
+import html
 import os
 from typing import Any, ClassVar
 
@@ -68,7 +69,11 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         """As in scikit-learn, float64 input gives float64 output, whatever the weights are."""
         network, rows = self._current_network(), self._rows(self._flat_rows(X))
         found = network._read(rows, readout)[0]
-        return found.astype(np.promote_types(found.dtype, rows.values.dtype), copy=False)
+        widened = found.astype(np.promote_types(found.dtype, rows.values.dtype), copy=False)
+        if readout == "softmax" and widened.dtype != found.dtype:
+            # scikit-learn's metrics check the sums to the precision of the dtype.
+            widened /= widened.sum(axis=1, keepdims=True)
+        return widened
 
     def transform(self, X: Any) -> np.ndarray:
         """The learned features: the last hidden layer's output, one row per row of X."""
@@ -90,6 +95,13 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
     def summary(self) -> Text:
         """A table of layers, shapes and parameter counts."""
         return self.network_.summary()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, the summary follows scikit-learn's own view."""
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if self.__sklearn_is_fitted__() and "text/html" in bundle:
+            bundle["text/html"] += f"<pre>{html.escape(self.summary())}</pre>"
+        return bundle
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its own scaling and encoding, for ONNX Runtime. Needs `onnx`."""

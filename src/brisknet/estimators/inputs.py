@@ -112,3 +112,8 @@ def asks_to_stop(callback: Callable[[Any], object] | None, estimator: Any) -> bo
     """Only True counts, so that a callback may return a score without stopping anything."""
     answer = callback(estimator) if callback else None
     return answer is True or answer is np.True_
+
+
+def last_step(model: Any) -> Any:
+    """A pipeline's final estimator, or the model itself."""
+    return model.steps[-1][1] if hasattr(model, "steps") else model

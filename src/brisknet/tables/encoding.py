@@ -109,9 +109,12 @@ class Encoding:
                     next(places)[:] = positions
         return found
 
-    def describe(self) -> str:
+    def description(self) -> list[tuple[str, str, str]]:
+        """A header, then each column's name, kind and notes."""
         rows = [
-            (each.name, "ignored" if each.kind == "ignore" else each.kind, each.note)
-            for each in self.columns
+            (each.name, each.kind.replace("ignore", "ignored"), each.note) for each in self.columns
         ]
-        return format_table([("Column", "Read as", ""), *rows], n_left=3)
+        return [("Column", "Read as", ""), *rows]
+
+    def describe(self) -> str:
+        return format_table(self.description(), n_left=3)

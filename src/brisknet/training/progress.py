@@ -44,8 +44,12 @@ class _Bar(Progress):
         self._bar.close()
 
 
+def is_watched() -> bool:
+    """Whether output goes to a notebook or a terminal."""
+    return "ipykernel" in sys.modules or bool(sys.stdout and sys.stdout.isatty())
+
+
 def progress_for(verbose: int, epochs: int) -> Progress:
     if not verbose:
         return Progress()
-    is_watched = "ipykernel" in sys.modules or (sys.stdout and sys.stdout.isatty())
-    return _Bar(epochs) if is_watched else _Lines()
+    return _Bar(epochs) if is_watched() else _Lines()

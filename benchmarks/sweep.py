@@ -1,0 +1,70 @@
+"""A 4 x 3 grid on Fashion-MNIST, beside GridSearchCV over scikit-learn's MLP, set alike."""
+
+import argparse
+import os
+import time
+import warnings
+
+import numpy as np
+
+import brisknet
+
+DEPTHS, WIDTHS = (0, 1, 2, 3), (16, 64, 256)
+
+
+def _ours(X, y, settings, n_jobs):
+    model = brisknet.MLPClassifier(**settings)
+    return brisknet.sweep(model, X, y, DEPTHS, WIDTHS, n_jobs, n_seeds=1)["score"].max()
+
+
+def _theirs(X, y, settings, n_jobs):
+    from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit
+    from sklearn.neural_network import MLPClassifier
+
+    grid = {
+        "hidden_layer_sizes": sorted({(width,) * depth for depth in DEPTHS for width in WIDTHS})
+    }
+    split = StratifiedShuffleSplit(1, test_size=0.2, random_state=0)
+    return (
+        GridSearchCV(MLPClassifier(**settings), grid, cv=split, n_jobs=n_jobs, refit=False)
+        .fit(X, y)
+        .best_score_
+    )
+
+
+def _measure(search, options):
+    warnings.simplefilter("ignore")
+    X, y, _, _ = brisknet.datasets.load_fashion_mnist(options.fashion)
+    X = X.reshape(len(X), -1).astype(options.dtype) / 255
+    # Small first, so that neither side is timed compiling or starting workers.
+    search(X[:500], y[:500], {"max_iter": 1}, options.jobs)
+    start = time.perf_counter()
+    score = search(
+        X,
+        y,
+        {"max_iter": options.epochs, "n_iter_no_change": np.inf, "random_state": 0},
+        options.jobs,
+    )
+    return time.perf_counter() - start, score
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fashion", help="the folder of Fashion-MNIST's IDX files")
+    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--dtype", default="float32")
+    options = parser.parse_args()
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    (ours, our_score), (theirs, their_score) = (
+        _measure(each, options) for each in (_ours, _theirs)
+    )
+    print(f"brisknet.sweep: {ours:.1f} s, best accuracy {our_score:.3f}")
+    print(
+        f"GridSearchCV: {theirs:.1f} s, best accuracy {their_score:.3f}; ratio {theirs / ours:.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
