@@ -75,7 +75,8 @@ def decision_boundary(
     scatter_by_target(ax, points, y, classes)
     names = list(getattr(X, "columns", ("Feature 1", "Feature 2")))
     ax.set(xlabel=literal(names[0], 50), ylabel=literal(names[1], 40))
-    if margins.max() <= EQUAL_AXES_WITHIN * margins.min():
+    # Beside a fixed aspect, matplotlib's layout clips a legend that stands outside the axes.
+    if margins.max() <= EQUAL_AXES_WITHIN * margins.min() and not legend_inches(classes):
         ax.set_aspect("equal")
     return ax
 

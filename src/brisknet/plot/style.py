@@ -58,7 +58,7 @@ def legend_inches(classes: Any) -> float:
 
 def scatter_by_target(ax: Axes, points: np.ndarray, y: Any, classes: Any) -> None:
     """Points by class with a legend, or if there are no `classes` by value with a colour bar."""
-    size = min(max(6000 / len(points), 5), 24)
+    size = min(max(15_000 / len(points), 8), 24)
     (across, up), y = points.T, np.asarray(y)
     if classes is None:
         values = np.asarray(y, float).reshape(len(points), -1)[:, 0]
