@@ -31,6 +31,11 @@ class Data(NamedTuple):
         return Data(*(rows_of(part, rows) for part in self))
 
 
+def has_target(y: np.ndarray) -> np.ndarray:
+    """For each row, whether none of its targets is missing."""
+    return np.asarray(~pd.isna(y).reshape(len(y), -1).any(axis=1))
+
+
 def is_table(path: Path) -> bool:
     return not path.is_dir() and path.suffix.lower() != ".npz"
 
@@ -111,11 +116,8 @@ def _table_chunks(
         kinds = {column.name: column.kind for column in model._encoding.used}
     else:
         has_names = hasattr(model, "feature_names_in_")
-        others = [
-            name
-            for name in table.names
-            if name not in (find_column(each, table.names) for each in (*keep, target or ""))
-        ]
+        taken = {find_column(each, table.names) for each in (*keep, target or "")}
+        others = [name for name in table.names if name not in taken]
         kinds = dict.fromkeys(source.names if has_names else others, "number")
     features, kept = require_columns(kinds, table.names), require_columns(keep, table.names)
     targets = require_columns([target] if target else [], table.names)

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from brisknet.cli import scores
-from brisknet.cli.data import chunks_for, is_table, source_of
+from brisknet.cli.data import chunks_for, has_target, is_table, source_of
 from brisknet.cli.drift import Drift
 from brisknet.cli.output import Report, tell
 from brisknet.io.spelling import Spelling
@@ -21,7 +20,7 @@ def evaluate(model: Any, path: Path, spelling: Spelling, target: str | None) -> 
     for data in chunks_for(model, path, spelling, target):
         if data.y is None:
             raise ValueError(f"{path} has no labels to evaluate against.")
-        is_labelled = ~pd.isna(data.y).reshape(len(data.y), -1).any(axis=1)
+        is_labelled = has_target(data.y)
         n_unlabelled += int((~is_labelled).sum())
         if is_labelled.any():
             data = data if is_labelled.all() else data.rows(np.flatnonzero(is_labelled))

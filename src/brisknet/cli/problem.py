@@ -14,7 +14,7 @@ from brisknet.cli.scores import as_labels
 from brisknet.io.spelling import Spelling
 from brisknet.io.tables import TableFile, TableSource
 from brisknet.tables.kinds import KINDS
-from brisknet.tables.values import as_keys, require_columns
+from brisknet.tables.values import are_whole, as_keys, require_columns
 from brisknet.training.splitting import hold_out
 
 TEST_FRACTION = 0.2
@@ -149,7 +149,7 @@ def _table_problem(options: TrainOptions) -> Problem:
     y = frame[target].infer_objects().to_numpy()
     if frame[target].dtype.kind == "b":
         y = y.astype(bool)
-    elif y.dtype.kind == "f" and (np.abs(y) < 2**53).all() and (y == np.round(y)).all():
+    elif y.dtype.kind == "f" and are_whole(y):
         y = y.astype(np.int64)
     extra = {}
     if group:

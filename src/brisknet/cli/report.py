@@ -16,6 +16,7 @@ from brisknet.cli import scores
 from brisknet.cli.data import Data
 from brisknet.files import write_atomically
 from brisknet.layers.window import format_shape
+from brisknet.plot.diagram import size_for_network
 from brisknet.plot.errors import size_for_mistakes
 from brisknet.plot.insides import FILTERS_PER_ROW, MOST_FILTERS
 from brisknet.plot.style import BLUE, literal, new_figure, png_bytes
@@ -143,7 +144,8 @@ def write_report(
             "The network",
             members,
             picture=_picture(
-                9, 1.1 + 0.3 * n_layers, lambda figure: plot.network(model, ax=figure.add_subplot())
+                *size_for_network(n_layers),
+                lambda figure: plot.network(model, ax=figure.add_subplot()),
             ),
         ),
         Section(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from brisknet.cli import scores
 from brisknet.cli.baselines import baselines, columns_that_give_away
-from brisknet.cli.data import Data, chunks_for
+from brisknet.cli.data import Data, chunks_for, has_target
 from brisknet.cli.output import Report, check_destination, show, tell
 from brisknet.cli.problem import Problem, TrainOptions, read_problem
 from brisknet.cli.shorthand import parse_layers, uses_a_grid
@@ -67,7 +67,7 @@ def _given_test_rows(model: Any, options: TrainOptions, problem: Problem) -> Dat
         raise ValueError(f"{options.test} has no labels.")
     X = (pd.concat if problem.source else np.concatenate)([chunk.X for chunk in chunks])
     y = np.concatenate([chunk.y for chunk in chunks if chunk.y is not None])
-    return Data(X, y).rows(np.flatnonzero(~pd.isna(y).reshape(len(y), -1).any(axis=1)))
+    return Data(X, y).rows(np.flatnonzero(has_target(y)))
 
 
 def run_train(options: TrainOptions) -> None:

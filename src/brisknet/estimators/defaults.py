@@ -8,6 +8,7 @@ from brisknet.estimators.grids import Axes
 from brisknet.layers import Activation, BatchNorm, Dense, Dropout, GlobalAvgPool, Layer, MaxPool
 from brisknet.layers.convolution import CONVOLUTIONS
 from brisknet.layers.window import Sizes
+from brisknet.training.recipe import even_batch_size
 
 # With fewer rows than this, a dense layer on top of the grid would mostly memorise them.
 MANY_ROWS = 2000
@@ -79,8 +80,7 @@ def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -
     """Users' own layers get no regularisation that they did not ask for."""
     least_batch, most_batch = (16, 128) if architecture.has_grids else (64, 256)
     batch_size = min(max(2 ** round(math.log2(max(n_rows / 200, 1))), least_batch), most_batch)
-    # Even batches: the rows of a small last one would count for more than the others.
-    batch_size = math.ceil(n_rows / math.ceil(n_rows / batch_size))
+    batch_size = even_batch_size(n_rows, batch_size)
     wanted = min(max(WANTED_STEPS * batch_size / n_rows, USUAL_EPOCHS), MOST_EPOCHS)
     epochs = max(round(min(wanted, BUDGET / (n_rows * architecture.multiply_adds))), LEAST_EPOCHS)
     if not architecture.layers:

@@ -97,7 +97,7 @@ def checked_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     return checked
 
 
-def rows_of(values: Any, rows: np.ndarray) -> Any:
+def rows_of(values: Any, rows: np.ndarray | slice) -> Any:
     """By position, from an array or a frame, or None from None."""
     return None if values is None else getattr(values, "iloc", values)[rows]
 

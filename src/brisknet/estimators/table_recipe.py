@@ -12,7 +12,7 @@ from brisknet.layers import Dense, Dropout, Layer
 from brisknet.layers.embedding import Embedding
 from brisknet.tables.encoding import Encoding
 from brisknet.tables.features import Curve
-from brisknet.training.recipe import Recipe
+from brisknet.training.recipe import Recipe, even_batch_size
 
 EMBEDDING_WIDTH = 8
 MOST_EMBEDDED_VALUES = 1024
@@ -70,7 +70,7 @@ def recipe_for(n_rows: int, loss_factor: float) -> Recipe:
         constants=adam_constants(0.9, 0.95, 1e-8),
         rate=RATE,
         schedule="cycles",
-        batch_size=math.ceil(n_rows / math.ceil(n_rows / batch_size)),
+        batch_size=even_batch_size(n_rows, batch_size),
         epochs=epochs,
         decay=WEIGHT_DECAY,
         loss_factor=loss_factor,

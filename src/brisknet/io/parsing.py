@@ -9,7 +9,7 @@ import pandas as pd
 
 from brisknet.io import notation
 from brisknet.io.spelling import Spelling
-from brisknet.tables.values import NOT_A_NUMBER, TRUTH
+from brisknet.tables.values import NOT_A_NUMBER, TRUTH, are_whole
 
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?")
 # Leading zeros mark a code, and float64 would merge different numbers of over 15 digits.
@@ -154,8 +154,7 @@ class Parser:
             )
         if column.kind == "date":
             return values.astype("timedelta64[us]")[codes] + np.datetime64(0, "us")
-        is_whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
-        return (values.astype(np.int64) if is_whole else values)[codes]
+        return (values.astype(np.int64) if are_whole(values) else values)[codes]
 
 
 def _is_meant(is_read: np.ndarray, is_present: np.ndarray, codes: np.ndarray) -> bool:

@@ -11,10 +11,14 @@ from brisknet.summary import layer_rows
 ROW_INCHES = 0.3
 
 
+def size_for_network(n_rows: int) -> tuple[float, float]:
+    return 9, 1.1 + ROW_INCHES * n_rows
+
+
 def network(model: Any, *, ax: Axes | None = None) -> Axes:
     """One bar per layer, from the input down, as long as its output is large."""
     rows = layer_rows(network_of(model)._model.architecture)
-    ax = axes_for(ax, 9, 1.1 + ROW_INCHES * len(rows))
+    ax = axes_for(ax, *size_for_network(len(rows)))
     sizes = [math.prod(row.shape) for row in rows]
     colours = [BLUE if row.n_parameters else PALETTE[5] for row in rows]
     bars = ax.barh(range(len(rows)), sizes, color=colours, log=True)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 
 from brisknet.checks import one_of
+from brisknet.estimators.inputs import rows_of
 from brisknet.plot.style import (
     BLUE,
     RED,
@@ -101,7 +102,7 @@ def features(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     boundary is a straight line. Otherwise the axes are the first two principal components.
     """
     some = slice(None, None, 1 + (len(y) - 1) // MOST_POINTS)
-    X, y = getattr(X, "iloc", X)[some], np.asarray(y)[some]
+    X, y = rows_of(X, some), np.asarray(y)[some]
     values, network = np.asarray(model.transform(X), float), network_of(model)
     classes = getattr(model, "classes_", None) if y.ndim == 1 else None
     ax = axes_for(ax, 5.6 + legend_inches(classes), 4.8)

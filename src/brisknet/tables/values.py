@@ -142,3 +142,8 @@ def as_seconds(values: pd.Series) -> np.ndarray:
     return np.asarray(
         (values.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     )
+
+
+def are_whole(numbers: np.ndarray) -> bool:
+    """Whether all are whole, and small enough that float64 holds them exactly."""
+    return bool((np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all())

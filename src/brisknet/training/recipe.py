@@ -33,3 +33,8 @@ class Recipe:
     loss_factor: float = 1.0
     most_evaluations: int = 15_000
     warns_at_limit: bool = True
+
+
+def even_batch_size(n_rows: int, most: int) -> int:
+    """The rows of a small last batch would count for more than the others."""
+    return math.ceil(n_rows / math.ceil(n_rows / most))
