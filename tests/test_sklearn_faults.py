@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -253,6 +254,15 @@ def test_lbfgs_keeps_float32_and_has_a_loss_curve():
     assert (np.diff(model.loss_curve_) < 0).all()
 
 
+@pytest.fixture
+def hearing_ctrl_c():
+    """A shell's background job ignores SIGINT, and a fit that waits for it would never end."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("hearing_ctrl_c")
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_ctrl_c_is_raised_and_the_model_can_predict(solver):
     X, y = blobs(n_rows=5000)
