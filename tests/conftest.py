@@ -1,14 +1,36 @@
 import numpy as np
 import pytest
 
+from brisknet.backends import torch_obstacle
 from brisknet.backends.native.codegen.targets import runnable_targets
 
+TARGETS = [target.name for target in runnable_targets()]
 
-@pytest.fixture(params=[target.name for target in runnable_targets()])
+
+def on_torch(device):
+    if obstacle := torch_obstacle(device):
+        pytest.skip(obstacle)
+    import torch
+
+    # By default, convolutions on a GPU round their factors to ten bits.
+    torch.backends.cudnn.allow_tf32 = False
+    return {"backend": "torch", "device": device}
+
+
+@pytest.fixture(params=TARGETS)
 def target(request, monkeypatch):
     """Each instruction set that this CPU runs: AVX2 is tested on an AVX-512 host too."""
     monkeypatch.setenv("BRISKNET_TARGET", request.param)
     return request.param
+
+
+@pytest.fixture(params=[*TARGETS, "cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def engine(request, monkeypatch):
+    """The settings of everything that is checked against NumPy: each target, and PyTorch."""
+    if request.param not in TARGETS:
+        return on_torch(request.param)
+    monkeypatch.setenv("BRISKNET_TARGET", request.param)
+    return {"backend": "native"}
 
 
 @pytest.fixture(params=["float64", "float32"])
@@ -16,9 +38,9 @@ def dtype(request):
     return np.dtype(request.param)
 
 
-@pytest.fixture(params=["native", "numpy"])
+@pytest.fixture(params=["native", "numpy", "torch"])
 def backend(request):
-    return request.param
+    return on_torch("cpu")["backend"] if request.param == "torch" else request.param
 
 
 @pytest.fixture

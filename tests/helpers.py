@@ -34,11 +34,14 @@ def assert_close(found, expected, dtype=np.float64):
     )
 
 
-def assert_backends_agree(layers, X, y, n_outputs, dtype, training=True, **settings):
-    """The native outputs and gradient against NumPy's, which are always in float64."""
+def assert_backends_agree(layers, X, y, n_outputs, dtype, engine=(), training=True, **settings):
+    """An engine's outputs and gradient against NumPy's, which are always in float64."""
     native, reference = (
         Network(layers, X.shape[1:], n_outputs, random_state=0, **settings, **choice)
-        for choice in ({"precision": dtype.name, "backend": "native"}, {"backend": "numpy"})
+        for choice in (
+            {"precision": dtype.name, "backend": "native", **dict(engine)},
+            {"backend": "numpy"},
+        )
     )
     reference.theta = native.theta
     for found, expected in zip(native.activations(X), reference.activations(X), strict=True):

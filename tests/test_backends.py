@@ -1,11 +1,11 @@
-"""The native back end against the NumPy one."""
+"""The native and PyTorch back ends against the NumPy one."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from brisknet import MLPClassifier, MLPRegressor, Network
-from brisknet.backends.contract import Labels, Rows
+from brisknet.backends.rows import Labels, Rows
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
 from brisknet.layers import Activation, Dense, Dropout
 from helpers import assert_backends_agree, assert_close, blobs
@@ -16,7 +16,7 @@ def log_uniform(random, low, high):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_dense_networks(seed, target, dtype):
+def test_random_dense_networks(seed, engine, dtype):
     random = np.random.default_rng(seed)
     layers = []
     for _ in range(random.integers(0, 4)):
@@ -34,7 +34,9 @@ def test_random_dense_networks(seed, target, dtype):
         ),
         ({"loss": "poisson"}, random.poisson(2, size=(n_rows, n_outputs))),
     ][seed % 5]
-    assert_backends_agree(layers, X, y, n_outputs, dtype, training=seed % 2 == 0, **settings)
+    assert_backends_agree(
+        layers, X, y, n_outputs, dtype, engine, training=seed % 2 == 0, **settings
+    )
 
 
 # One of each way of sharing a layer between threads: partial sums, whole batch, and in place.
@@ -50,13 +52,17 @@ SHAPES = [(20, (40,), 200), (90, (200, 150), 150), (500, (300, 260), 24)]
         {"solver": "sgd", "nesterovs_momentum": False, "scale": True, "activation": "gelu"},
     ],
 )
-def test_training_agrees_and_threads_change_no_bit(n_features, hidden, batch, settings, target):
+def test_training_agrees_and_threads_change_no_bit(n_features, hidden, batch, settings, engine):
     X, y = blobs(4, 3 * batch + 7, n_features)
     reference, one, *others = (
         MLPClassifier(
             hidden, batch_size=batch, max_iter=4, random_state=0, **settings, **choice
         ).fit(X, y)
-        for choice in ({"backend": "numpy"}, {"n_threads": 1}, {"n_threads": 2}, {"n_threads": 5})
+        for choice in (
+            {"backend": "numpy"},
+            {"n_threads": 1, **engine},
+            *({"n_threads": n} for n in (2, 5) if engine["backend"] == "native"),
+        )
     )
     np.testing.assert_allclose(one.loss_curve_, reference.loss_curve_, rtol=1e-9)
     np.testing.assert_allclose(one.network_.theta, reference.network_.theta, atol=1e-9)
@@ -78,12 +84,12 @@ def test_a_long_fit_gives_the_same_bits_while_it_tries_threads_on_and_off():
 @pytest.mark.parametrize(
     "loss", ["squared_error", "poisson", "absolute_error", "huber", "quantile"]
 )
-def test_regression_losses_agree(loss, target, rng):
+def test_regression_losses_agree(loss, engine, rng):
     X, y, weights = rng.normal(size=(90, 5)), 30 * rng.random((90, 19)), rng.random(90)
     native, reference = (
-        MLPRegressor(loss, quantile=0.8, max_iter=3, batch_size=32, random_state=0, backend=name)
+        MLPRegressor(loss, quantile=0.8, max_iter=3, batch_size=32, random_state=0, **choice)
         .fit(X, y * np.arange(1, 20) / 10, weights)
-        for name in ("native", "numpy")
+        for choice in (engine, {"backend": "numpy"})
     )  # fmt: skip
     assert_close(native.loss_curve_, reference.loss_curve_)
     assert_close(native.predict(X), reference.predict(X))
@@ -130,10 +136,10 @@ def read_only(X):
         ),
     ],
 )
-def test_any_layout_or_type_of_array_gives_the_same_model(form, target, rng):
+def test_any_layout_or_type_of_array_gives_the_same_model(form, engine, rng):
     X, y = rng.integers(2, size=(300, 21)).astype(float), rng.integers(3, size=300)
     plain, other = (
-        MLPClassifier(9, max_iter=2, precision="float64", random_state=0).fit(data, y)
+        MLPClassifier(9, max_iter=2, precision="float64", random_state=0, **engine).fit(data, y)
         for data in (X, form(X))
     )
     np.testing.assert_array_equal(other.predict_proba(form(X)), plain.predict_proba(X))

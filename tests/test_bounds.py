@@ -13,6 +13,7 @@ from brisknet.architecture import architecture_of
 from brisknet.backends import contract
 from brisknet.backends.native import run
 from brisknet.backends.native.planning import graph
+from brisknet.backends.rows import Scaling
 from brisknet.layers import Dense
 from helpers import blobs
 from random_networks import random_network
@@ -102,11 +103,11 @@ def assert_unaffected(model, X, y, request):
     expected = model.fit(X, y).predict_proba(X)
     check = request.getfixturevalue("guarded")
     monkeypatch = request.getfixturevalue("monkeypatch")
-    spread = contract.Scaling.over
+    spread = Scaling.over
     monkeypatch.setattr(
-        contract.Scaling,
+        Scaling,
         "over",
-        lambda *given: contract.Scaling(*map(before_a_guard_page, spread(*given))),
+        lambda *given: Scaling(*map(before_a_guard_page, spread(*given))),
     )
     if not sparse.issparse(X):
         X = before_a_guard_page(X)

@@ -26,9 +26,9 @@ from random_networks import random_network
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_networks_agree_with_numpy(seed, target, dtype):
+def test_random_networks_agree_with_numpy(seed, engine, dtype):
     layers, X, y = random_network(seed, smooth=dtype == np.float32)
-    assert_backends_agree(layers, X, y, 3, dtype, training=seed % 4 > 0)
+    assert_backends_agree(layers, X, y, 3, dtype, engine, training=seed % 4 > 0)
 
 
 @pytest.mark.parametrize("seed", range(60, 72))

@@ -20,6 +20,7 @@ SYSTEMS = {
     "x86_64": ("x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"),
     "aarch64": ("aarch64-unknown-linux-gnu", "arm64-apple-darwin"),
 }
+MULTIPLY = {"avx512": r"vmulp.*%zmm", "avx2": r"vmulp.*%ymm", "neon": r"fmul.*\.(2d|4s)"}
 MULTIPLY_ADD = {"avx512": r"vfmadd.*%zmm", "avx2": r"vfmadd.*%ymm", "neon": r"fmla"}
 
 
@@ -35,7 +36,7 @@ def test_every_target_is_vectorised_and_calls_nothing_outside(name, group, dtype
     target = TARGETS[name]
     system = SYSTEMS[target.architecture][dtype == np.float32]
     assembly = compiler.compile_assembly(group_source(group, target, dtype), target, system)
-    assert re.search(MULTIPLY_ADD[name], assembly)
+    assert re.search((MULTIPLY if group == "formats" else MULTIPLY_ADD)[name], assembly)
     assert name == "avx512" or "zmm" not in assembly
     defined = set(re.findall(r"^([\w.$@]+):", assembly, re.MULTILINE))
     mentions = (

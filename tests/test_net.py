@@ -14,8 +14,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 import brisknet
 from brisknet import NetClassifier, NetRegressor, Network
-from brisknet.backends import select_backend
-from brisknet.backends.contract import Arrangement, Examples, Objective, Rows
+from brisknet.backends import Platform
+from brisknet.backends.contract import Objective
+from brisknet.backends.rows import Arrangement, Examples, Rows
 from brisknet.gradient import FullGradient
 from brisknet.layers import (
     Activation,
@@ -143,7 +144,7 @@ def test_uint8_images_are_not_copied(rng):
 
 
 @pytest.mark.parametrize("seed", range(200, 215))
-def test_training_agrees_with_numpy_and_threads_change_no_bit(seed, target):
+def test_training_agrees_with_numpy_and_threads_change_no_bit(seed, engine):
     layers, X, y = random_network(seed)
     X, y = np.concatenate([X, -X, 2 * X]), np.tile(y, 3)
     settings = {
@@ -162,12 +163,13 @@ def test_training_agrees_with_numpy_and_threads_change_no_bit(seed, target):
     settings |= {"precision": "float64", "grid_rank": X.ndim - 2}
     reference, one, three = (
         NetClassifier([*layers, Dense(7)], **settings, **choice).fit(X, y)
-        for choice in ({"backend": "numpy"}, {"n_threads": 1}, {"n_threads": 3})
+        for choice in ({"backend": "numpy"}, {"n_threads": 1, **engine}, {"n_threads": 3})
     )
     np.testing.assert_allclose(one.loss_curve_, reference.loss_curve_, rtol=1e-8)
     np.testing.assert_allclose(one.predict_proba(X), reference.predict_proba(X), atol=1e-8)
-    np.testing.assert_array_equal(one.predict_proba(X), three.predict_proba(X))
-    assert one.loss_curve_ == three.loss_curve_
+    if engine["backend"] == "native":
+        np.testing.assert_array_equal(one.predict_proba(X), three.predict_proba(X))
+        assert one.loss_curve_ == three.loss_curve_
 
 
 @pytest.mark.parametrize("n_rows", [3, 20, 300])
@@ -192,7 +194,7 @@ def test_shifts_and_flips_move_whole_examples_evenly(backend):
     rows = Rows(image.reshape(1, -1), arrangement=Arrangement((28, 14), shifts=True, flips=True))
     examples, moves = Examples(rows, Rows(-np.ones((1, 1)))), []
     for seed in range(600):
-        chosen = select_backend(backend, np.dtype(float), 1)
+        chosen = Platform(backend, n_threads=1).select(np.dtype(float))
         seen = FullGradient(
             chosen, network._model, examples, Objective("squared_error"), True, seed
         )()[1]

@@ -25,14 +25,14 @@ def fitted():
 
 
 @pytest.mark.parametrize("width", [1, 8, 19])
-def test_embeddings_agree_with_numpy_and_finite_differences(width, target, dtype, rng):
+def test_embeddings_agree_with_numpy_and_finite_differences(width, engine, dtype, rng):
     layers = [
         Embedding((((2, 1.0), (9, 0.5)), ((300, 2.0),), ((5, 1.0),)), width),
         Dense(7, "tanh"),
     ]
     X, y = rng.uniform(-0.2, 1.2, (70, 4)) * [1, 8, 299, 4], rng.integers(3, size=70)
     X[:, 2] = X[:, 2].round()
-    assert_backends_agree(layers, X, y, 3, dtype)
+    assert_backends_agree(layers, X, y, 3, dtype, engine)
     assert Network(layers, 4, 3, random_state=0).check_gradient(X[:9], y[:9]) < 1e-5
 
 

@@ -1,11 +1,22 @@
 """Writing a file so that nobody ever sees half of it."""
 
+import glob
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{path.name[:48]}-"
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that were left by a process that was killed while it wrote `path`."""
+    for draft in path.parent.glob(f"{glob.escape(_draft_prefix(path))}*.tmp"):
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -16,7 +27,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
         return
     path = path.resolve()
-    draft = path.with_name(f".brisknet-{uuid.uuid4().hex}.tmp")
+    draft = path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
             if path.exists():

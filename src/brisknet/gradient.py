@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from brisknet.backends.contract import Backend, Course, Examples, Model, Objective, Update
+from brisknet.backends.contract import Backend, Course, Model, Objective, Update
+from brisknet.backends.rows import Examples
 from brisknet.formulas.updates import ACCUMULATE
 
 BATCH_ROWS = 512

@@ -16,9 +16,9 @@ from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from brisknet.checks import COUNT, NONE, Allowed, number, sequence_of, whole_number
-from brisknet.estimators.inputs import checked_groups, last_step, require_rows, rows_of
+from brisknet.estimators.inputs import checked_groups, last_step, opened, require_rows, rows_of
 from brisknet.layers import Dense
-from brisknet.threads import available_threads
+from brisknet.threads import available_threads, jobs_run_elsewhere
 from brisknet.training.progress import is_watched
 from brisknet.training.splitting import hold_out
 
@@ -42,7 +42,7 @@ def _resized(estimator: Any, depth: int, width: int, **settings: Any) -> Any:
     return model
 
 
-def _trial(cell: tuple[int, int], model: Any, data: Sequence[Any], scoring: Any) -> dict[str, Any]:
+def _trial(cell: tuple[int, int], model: Any, scoring: Any, *data: Any) -> dict[str, Any]:
     X, y, X_val, y_val = data
     found: dict[str, Any] = {
         "depth": cell[0],
@@ -100,6 +100,7 @@ def sweep(
     if not cells:
         raise ValueError("sweep needs at least one depth and one width.")
 
+    X, y = opened(X), opened(y)
     X, y = X if hasattr(X, "shape") else np.asarray(X), np.asarray(y)
     require_rows("y", y, X.shape[0])
     last = last_step(estimator)
@@ -110,14 +111,15 @@ def sweep(
     split = hold_out(len(y), validation_fraction, random, strata, checked_groups(groups, len(y)))
     data = [rows_of(each, rows) for rows in split for each in (X, y)]
 
-    workers = min(joblib.effective_n_jobs(n_jobs or available_threads()), len(cells) * n_seeds)
+    n_jobs = n_jobs or (-1 if jobs_run_elsewhere() else available_threads())
+    workers = min(joblib.effective_n_jobs(n_jobs), len(cells) * n_seeds)
     resized = functools.partial(
         _resized, estimator, n_threads=max(available_threads() // workers, 1), verbose=False
     )
     seeds = random.randint(2**31, size=n_seeds).tolist()
     # The largest first, so that no core is left with a long fit at the end.
     trials = [
-        joblib.delayed(_trial)(cell, resized(*cell, random_state=seed), data, scoring)
+        joblib.delayed(_trial)(cell, resized(*cell, random_state=seed), scoring, *data)
         for cell in sorted(cells, key=lambda cell: cell[::-1], reverse=True)
         for seed in seeds
     ]

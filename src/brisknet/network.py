@@ -7,21 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils import check_array, check_random_state
 
 from brisknet.architecture import architecture_of
-from brisknet.backends import select_backend
-from brisknet.backends.contract import (
-    STORED_DTYPES,
+from brisknet.backends import Platform
+from brisknet.backends.contract import Backend, Model, Objective
+from brisknet.backends.rows import (
     Arrangement,
-    Backend,
     Examples,
     Labels,
-    Model,
-    Objective,
     Rows,
     Scaling,
+    accepted_dtypes,
 )
 from brisknet.checks import COUNT, one_of, sequence_of
 from brisknet.gradient import FullGradient
@@ -69,7 +66,8 @@ class Network:
     precision : {"float64", "float32"}
     random_state : None, int or numpy.random.RandomState
         Seeds the initial weights and the dropout.
-    backend : {"auto", "native", "numpy"}
+    backend : {"auto", "native", "numpy", "torch"}
+    device : str, default="cpu"
     n_threads : int, optional
     """
 
@@ -84,6 +82,7 @@ class Network:
         random_state: int | np.random.RandomState | None = None,
         *,
         backend: str = "auto",
+        device: str = "cpu",
         n_threads: int | None = None,
     ) -> None:
         LAYERS.check("layers", layers)
@@ -91,7 +90,9 @@ class Network:
         PRECISIONS.check("precision", precision)
         architecture = architecture_of(tuple(layers), as_shape(input_shape), int(n_outputs))
         self._adopt(Model(architecture, np.dtype(precision)), loss, output_activation)
-        self.backend, self.n_threads = backend, n_threads
+        self.backend, self.device, self.n_threads = backend, device, n_threads
+        if self._platform.needs_torch:
+            self._platform.select(self.theta.dtype)  # which refuses a device that is absent
         random = check_random_state(random_state)
         initialise(self._model, random)
         self._seed = draw_seed(random)
@@ -106,7 +107,7 @@ class Network:
             is_binary = loss == "log_loss" and model.architecture.n_outputs == 1
             output_activation = "logistic" if output_activation or is_binary else None
         self._model, self.loss, self.output_activation = model, loss, output_activation
-        self.backend, self.n_threads, self._seed = "auto", None, 0
+        self.backend, self.device, self.n_threads, self._seed = "auto", "cpu", None, 0
         # An estimator's scaling of the input, where the first layer's weights cannot carry it.
         self._scaling: Scaling | None = None
 
@@ -234,26 +235,31 @@ class Network:
             state["seed"],
         )
 
-    def _backend(self, model: Model) -> Backend:
-        return select_backend(self.backend, model.theta.dtype, self.n_threads)
+    @property
+    def _platform(self) -> Platform:
+        return Platform(self.backend, self.device, self.n_threads)
 
-    def _rows(self, X: Any, arrangement: Arrangement | None = None) -> Rows:
+    def _backend(self, model: Model) -> Backend:
+        return self._platform.for_reading().select(model.theta.dtype)
+
+    def _rows(
+        self, X: Any, arrangement: Arrangement | None = None, scaling: Scaling | None = None
+    ) -> Rows:
         """`X` is a checked matrix of flat rows. Only a dense layer can take them sparse."""
-        if sparse.issparse(X) and not isinstance(self._model.architecture.stack[0].layer, Dense):
-            X = X.toarray()
-        channels_first = bool(arrangement and arrangement.channels_first)
-        return Rows(
-            X, self._scaling and self._scaling.over(X.shape[1], channels_first), arrangement
-        )
+        if self._scaling:
+            channels_first = bool(arrangement and arrangement.channels_first)
+            scaling = self._scaling.over(X.shape[1], channels_first)
+        starts_dense = isinstance(self._model.architecture.stack[0].layer, Dense)
+        return Rows(X, scaling, arrangement, may_stay_sparse=starts_dense)
 
     def _read(self, rows: Rows, readout: str) -> list[np.ndarray]:
         if rows.is_sparse and readout == "features" and not self.layers:
-            rows = Rows(rows.values.toarray())
+            rows = Rows(rows.values, rows.scaling, may_stay_sparse=False)
         return self._backend(self._model).read(self._model, rows, readout)
 
     def _checked(self, X: ArrayLike) -> Rows:
         array = check_array(
-            X, accept_sparse=("csr", "csc"), dtype=STORED_DTYPES, allow_nd=True, input_name="X"
+            X, accept_sparse=("csr", "csc"), dtype=accepted_dtypes(X), allow_nd=True, input_name="X"
         )
         flat = (math.prod(self.input_shape),)
         if array.shape[1:] not in (

@@ -18,3 +18,9 @@ def available_threads() -> int:
     cores = _cores_granted(affinity)
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(requested)) if requested.isdecimal() and int(requested) else cores
+
+
+def jobs_run_elsewhere() -> bool:
+    """Whether the caller has given joblib a back end of other processes, such as Dask's."""
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    return not getattr(backend, "uses_threads", False)

@@ -1,27 +1,26 @@
 """What a back end is given and what it offers. The records check their arrays as they are made."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
+from brisknet import memory
 from brisknet.architecture import Architecture, architecture_of
-from brisknet.formulas import augmentation
+from brisknet.backends.rows import STORED_DTYPES, Examples, Rows
 from brisknet.formulas.updates import Rule
 
 CACHE_LINE = 64
-STORED_DTYPES = tuple(map(np.dtype, ("float64", "float32", "uint8")))
 _DESCRIPTION = ("layers", "input_shape", "n_outputs")
 
 
 def padded_zeros(size: int, dtype: np.dtype) -> np.ndarray:
     """An aligned vector with room behind it, since kernels read whole vectors."""
     n_bytes = size * dtype.itemsize
-    memory = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + n_bytes].view(dtype)
+    block = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
+    return block[start : start + n_bytes].view(dtype)
 
 
 def padded_copy(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -37,6 +36,9 @@ class Model:
     """
 
     def __init__(self, architecture: Architecture, dtype: np.dtype) -> None:
+        memory.require(
+            architecture.size * dtype.itemsize, f"A network of {architecture.size:,} parameters"
+        )
         self.architecture = architecture
         self._state = padded_zeros(architecture.size + architecture.n_running, dtype)
         self._theta = self._state[: architecture.size]
@@ -73,97 +75,6 @@ class Model:
         self.theta[:], self.running[:] = theta, running
 
 
-class Scaling(NamedTuple):
-    """Values become (value - shift) * factor, column by column."""
-
-    shift: np.ndarray
-    factor: np.ndarray
-
-    def over(self, width: int, channels_first: bool) -> "Scaling":
-        """A scaling by channel, for each column of flattened grids."""
-        spread = np.repeat if channels_first else np.tile
-        return Scaling(*(spread(each, width // len(each)) for each in self))
-
-
-class Arrangement(NamedTuple):
-    """How rows that are grids get rearranged as they are taken: channels last, shifted, flipped."""
-
-    grid: tuple[int, ...]
-    channels_first: bool = False
-    shifts: bool = False
-    flips: bool = False
-
-    @property
-    def reaches(self) -> tuple[int, ...]:
-        return tuple(augmentation.reach(length) * self.shifts for length in self.grid)
-
-
-class Rows:
-    """A dense or CSR matrix, left where it lies. Each batch is scaled and cast as it is taken."""
-
-    def __init__(
-        self, values: Any, scaling: Scaling | None = None, arrangement: Arrangement | None = None
-    ) -> None:
-        self.is_sparse = sparse.issparse(values)
-        if self.is_sparse:
-            values = _checked_csr(values)
-        if values.dtype not in STORED_DTYPES:
-            values = values.astype(np.uint8 if values.dtype == bool else np.float64)
-        self.values: Any = values
-        self.n_rows, self.width = values.shape
-        self.scaling = scaling
-        self.arrangement = arrangement if arrangement and any(arrangement[1:]) else None
-        if arrangement and (self.is_sparse or self.width % math.prod(arrangement.grid)):
-            raise ValueError(f"These rows are not dense grids of shape {arrangement.grid}.")
-        if scaling and not scaling.shift.shape == scaling.factor.shape == (self.width,):
-            raise ValueError(f"The scaling is not for {self.width} columns.")
-        if scaling and self.is_sparse and scaling.shift.any():
-            raise ValueError("Sparse rows cannot be centred.")
-
-
-def _checked_csr(matrix: Any) -> Any:
-    if matrix.format in ("csr", "csc"):
-        # Checking a second matrix over the same arrays leaves the caller's untouched.
-        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
-        matrix.check_format(full_check=True)
-    return matrix.tocsr()
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Class numbers, which stand for one-hot rows of `width` columns."""
-
-    values: np.ndarray
-    width: int
-
-    def __post_init__(self) -> None:
-        if self.values.min() < 0 or self.values.max() >= self.width:
-            raise ValueError(f"Labels must be from 0 to {self.width - 1}.")
-        object.__setattr__(self, "values", np.ascontiguousarray(self.values.ravel(), np.int32))
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.values)
-
-
-@dataclass(frozen=True)
-class Examples:
-    """`weights` multiply each row's loss."""
-
-    inputs: Rows
-    targets: Rows | Labels
-    weights: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
-        n_rows = self.inputs.n_rows
-        if self.targets.n_rows != n_rows:
-            raise ValueError(f"X has {n_rows} rows, but y has {self.targets.n_rows}.")
-        if self.weights is not None and self.weights.shape != (n_rows,):
-            raise ValueError(
-                f"X has {n_rows} rows, but the weights' shape is {self.weights.shape}."
-            )
-
-
 @dataclass(frozen=True)
 class Objective:
     """A loss from `formulas.losses`. Its `setting` and a `gain` on it may differ by output."""
@@ -193,9 +104,26 @@ class Update:
     decay: float = 0.0
 
 
+@dataclass
+class Share:
+    """This process's part in a batch that several take together, one step per run.
+
+    The whole batch has `n_rows` now, and `batch_size` when full. Its row `places[i]` is row i
+    here. `add_up` sums an array over the processes, once in each pass of a batch normalisation.
+    """
+
+    batch_size: int
+    places: np.ndarray
+    add_up: Callable[[np.ndarray], np.ndarray]
+    n_rows: int = 0
+
+
 @dataclass(frozen=True)
 class Course:
-    """Everything that stays fixed over a run of steps. `seed` keys the dropout."""
+    """Everything that stays fixed over a run of steps. `seed` keys the dropout.
+
+    With `uses_bfloat16`, products may round their factors to that type.
+    """
 
     model: Model
     examples: Examples
@@ -204,6 +132,8 @@ class Course:
     batch_size: int
     training: bool = True
     seed: int = 0
+    uses_bfloat16: bool = False
+    share: Share | None = None
 
     def __post_init__(self) -> None:
         architecture, theta, update = self.model.architecture, self.model.theta, self.update
@@ -238,6 +168,11 @@ class Stepper(Protocol):
         """Take one step per batch of the rows in `order`. `first_step` steps came before."""
 
 
+Updating = Callable[[float, int, int], float]
+"""Applies a gradient, given the rate, the steps before and the batch's rows. Gives the sum of
+the squared weights as they were."""
+
+
 class ColumnSums(NamedTuple):
     """By column, over the rows that have any weight. The last two are weighted sums."""
 
@@ -270,3 +205,6 @@ class Backend(Protocol):
         """Raises NotFiniteError for NaN or infinite input."""
 
     def stepper(self, course: Course) -> Stepper: ...
+
+    def updating(self, course: Course, gradient: np.ndarray) -> Updating:
+        """For a gradient that is found elsewhere, and written to this padded vector."""

@@ -133,6 +133,7 @@ def sweep(
 @main.command()
 @click.argument("data", type=EXISTING)
 @click.option("-o", "--output", type=NEW_FILE, help="Where to save the model.")
+@click.option("--checkpoint", type=NEW_FOLDER, help="A folder from which this command can resume.")
 @click.option("--report", type=NEW_FILE, help="An HTML report to write.")
 @problem_options
 @click.option("--test", type=EXISTING, help="Data to score on, instead of a held-out fifth.")

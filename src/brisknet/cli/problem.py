@@ -45,6 +45,7 @@ class TrainOptions:
     augment: Sequence[str] = ()
     grid_rank: int | None = None
     channels_first: bool = False
+    checkpoint: Path | None = None
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         for name in names:

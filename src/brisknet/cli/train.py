@@ -49,7 +49,12 @@ def _estimator(options: TrainOptions, problem: Problem) -> Any:
         if problem.source
         else _net_settings(options, problem.train.X.shape[1:])
     )
-    common = {"scoring": options.scoring, "random_state": options.seed, "verbose": True}
+    common: dict[str, Any] = {
+        "scoring": options.scoring,
+        "random_state": options.seed,
+        "verbose": True,
+    }
+    common["checkpoint"] = options.checkpoint
     if problem.task == "classification":
         return kinds[0](class_weight=options.class_weight, **common, **settings)
     options.refuse(["class_weight"], "is for classification, and this is regression (see --task)")

@@ -38,7 +38,7 @@ class Continuing(Learner):
         """Take up whatever the user changed since the last fit."""
         self._pull_weights()
         old, architecture = self._training.model, self._architecture()
-        dtype = np.dtype(self.precision or old.theta.dtype)
+        dtype = self._dtype(old.theta.dtype)
         if (architecture.layers, dtype) == (old.architecture.layers, old.theta.dtype):
             return
         if architecture.parameters != old.architecture.parameters:

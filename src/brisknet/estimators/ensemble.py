@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -14,10 +14,10 @@ import pandas as pd
 from scipy import special
 from sklearn.utils import check_random_state
 
-from brisknet.backends import select_backend
-from brisknet.backends.contract import Examples, Model, Objective, Rows
+from brisknet.backends.contract import Model, Objective
+from brisknet.backends.rows import Examples, Rows
 from brisknet.checks import COUNT, NONE, POSITIVE, Allowed
-from brisknet.estimators import inputs, parameters, table_recipe
+from brisknet.estimators import agreement, inputs, parameters, table_recipe
 from brisknet.estimators.inputs import Data, Request
 from brisknet.estimators.learner import Learner
 from brisknet.export import Exported
@@ -28,10 +28,12 @@ from brisknet.tables.encoding import Encoding
 from brisknet.tables.kinds import KINDS
 from brisknet.tables.values import as_frame
 from brisknet.threads import available_threads
-from brisknet.training.ensemble import calibrate, train_together
+from brisknet.training.ensemble import Committee, calibrate, train_together
 from brisknet.training.progress import progress_for
+from brisknet.training.ranks import ALONE
 from brisknet.training.recipe import Recipe
 from brisknet.training.rescaling import Rescaling
+from brisknet.training.shards import Selection, Shards
 from brisknet.training.splitting import folds
 from brisknet.training.state import TrainingState
 from brisknet.training.trainer import Fit
@@ -99,33 +101,36 @@ class Ensemble(Learner):
     def _flat_rows(self, X: Any, reset: bool = False) -> np.ndarray:
         return self._encoding.positions(self._frame(X))
 
-    def _read(self, X: Any, readout: str) -> np.ndarray:
+    def _read(
+        self, X: Any, readout: str, decode: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
         """The members' outputs are averaged before any softmax, which keeps them calibrated."""
-        first = self._current_network()
+        first, X = self._current_network(), inputs.opened(X)
         rows = self._rows(self._flat_rows(X))
         if readout == "features":
             found = first._read(rows, readout)[0]
         else:
             found = np.zeros((rows.n_rows, first.n_outputs))
             for member in self._members:
-                member.backend, member.n_threads = self.backend, self.n_threads
+                member.backend, member.device, member.n_threads = self._platform()
                 found += member._read(rows, "identity")[0] / np.float64(len(self._members))
             links = {
                 "softmax": functools.partial(special.softmax, axis=1),
                 "logistic": special.expit,
             }
             found = links[readout](found) if readout in links else found
-        return found.astype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
+        found = found.astype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
+        return decode(found) if decode else found
 
     def _fit(self, request: Request) -> Self:
         """Bad input leaves the estimator as it was. Ctrl-C keeps the last epoch."""
-        started, before, fits = time.perf_counter(), dict(vars(self)), None
+        started, before, committee = time.perf_counter(), dict(vars(self)), None
         try:
             self._check_request(request)
-            fits = self._prepare(request)
-            self._train(fits, request, started)
+            committee = self._prepare(request)
+            self._train(committee, request, started)
         except BaseException as error:
-            if fits is None or isinstance(error, Exception):
+            if committee is None or isinstance(error, Exception):
                 self.__dict__ = before
             raise
         return self
@@ -144,7 +149,7 @@ class Ensemble(Learner):
             self.feature_names_in_ = frame.columns.to_numpy(object)
         return Data(frame, y, inputs.checked_weights(request.sample_weight, len(y)))
 
-    def _prepare(self, request: Request) -> list[Fit]:
+    def _prepare(self, request: Request) -> Committee:
         given = self._learn_shapes(request)
         groups = inputs.checked_groups(request.groups, len(given.y))
         raw = self._weighted(given, given, request)
@@ -156,25 +161,54 @@ class Ensemble(Learner):
             raw = replace(raw, weights=raw.weights / raw.weights[kept].mean())[kept]
             groups = None if groups is None else groups[kept]
         self._encoding = Encoding.of(raw.X, self.column_types or {}, _has_names(request.X))
-        random, n_rows = check_random_state(self.random_state), len(raw.y)
-        if request.X_val is None:
-            count = max(self.n_members, LEAST_FOLDS)
-            splits = folds(n_rows, count, random, self._strata(raw.y), groups)
-            parts = [(rows, raw[held]) for rows, held in splits]
-        else:
+        held_out = None
+        if request.X_val is not None:
             held_out = Data(self._frame(request.X_val), self._checked_target(request.y_val))
             inputs.require_rows("y_val", held_out.y, len(held_out.X))
-            parts = [(np.arange(n_rows), self._weighted(held_out, given, request))]
-
+            held_out = self._weighted(held_out, given, request)
         rescaling = Rescaling(targets=self._target_scaling(raw, always=True))
+        examples, random = self._examples(raw, rescaling), check_random_state(self.random_state)
+        if self.checkpoint is None:
+            return self._form_committee(raw, examples, groups, held_out, rescaling, random)
+
+        from brisknet.estimators.checkpoints import Checkpoint
+
+        facts = [self._encoding, examples.inputs.values, raw.y, raw.weights, groups]
+        facts += [self._encoding.positions(held_out.X), held_out.y] if held_out else []
+        checkpoint, start = Checkpoint(self, facts), agreement.own_generator(random, ALONE)
+        start = checkpoint.saved["random"] if checkpoint.saved else start
+        committee = self._form_committee(
+            raw, examples, groups, held_out, rescaling, copy.deepcopy(start)
+        )
+        committee.checkpoint = checkpoint.saver(lambda: {"random": start, **committee.snapshot()})
+        if checkpoint.saved:
+            committee.restore(checkpoint.saved)
+        return committee
+
+    def _form_committee(
+        self,
+        raw: Data,
+        examples: Examples,
+        groups: np.ndarray | None,
+        held_out: Data | None,
+        rescaling: Rescaling,
+        random: np.random.RandomState,
+    ) -> Committee:
+        if held_out is None:
+            count = max(self.n_members, LEAST_FOLDS)
+            splits = folds(len(raw.y), count, random, self._strata(raw.y), groups)
+            parts = [(rows, raw[held]) for rows, held in splits]
+        else:
+            parts = [(np.arange(len(raw.y)), held_out)]
         recipe = table_recipe.recipe_for(len(parts[0][0]), self._loss_factor())
-        examples, self._members = self._examples(raw, rescaling), list[Network]()
+        recipe = replace(recipe, uses_bfloat16=self.precision == "bfloat16")
+        self._members = list[Network]()
         fits = [
-            self._add_member(examples, rows, held_out, rescaling, recipe, draw_seed(random))
-            for rows, held_out in itertools.islice(itertools.cycle(parts), self.n_members)
+            self._add_member(examples, rows, held, rescaling, recipe, draw_seed(random))
+            for rows, held in itertools.islice(itertools.cycle(parts), self.n_members)
         ]
         self._network = self._members[0]
-        return fits
+        return Committee(fits)
 
     def _examples(self, data: Data, rescaling: Rescaling) -> Examples:
         targets = self._encode_target(data.y, rescaling.targets)
@@ -189,7 +223,7 @@ class Ensemble(Learner):
         recipe: Recipe,
         seed: int,
     ) -> Fit:
-        dtype, random = np.dtype(self.precision or np.float32), np.random.RandomState(seed)
+        dtype, random = self._dtype(np.float32), np.random.RandomState(seed)
         is_regression = not hasattr(self, "classes_")
         model = table_recipe.new_model(
             self._encoding, self.n_outputs_, is_regression, dtype, random
@@ -198,10 +232,11 @@ class Ensemble(Learner):
         self._members.append(Network._around(raw, *self._output()))
         threads = max((self.n_threads or available_threads()) // self.n_members, 1)
         fit = Fit(
-            select_backend(self.backend, dtype, threads),
+            self._platform()._replace(n_threads=threads).select(dtype),
             TrainingState(model, rescaling, random),
             replace(recipe, batch_size=min(recipe.batch_size, len(rows))),
             examples,
+            Shards.of(examples.inputs.n_rows),
             rows.copy(),
             Objective(self._loss_name()),
         )
@@ -216,13 +251,17 @@ class Ensemble(Learner):
                     1,
                 )
                 score = alone._scorer(held_out, held_out.X, lambda: rescaling.fold(model, raw))
+            held, n_held = self._examples(held_out, rescaling), len(held_out.y)
             fit.validation = Validation(
-                fit.backend, self._examples(held_out, rescaling), fit.objective,
+                fit.backend, Selection(held.inputs, Shards.of(n_held), np.arange(n_held)),
+                held.targets, held.weights, fit.objective,
                 fit.recipe.loss_factor, score, scores_by_loss=True,
             )  # fmt: skip
         return fit
 
-    def _train(self, fits: list[Fit], request: Request, started: float) -> None:
+    def _train(self, committee: Committee, request: Request, started: float) -> None:
+        fits = committee.fits
+
         def publish() -> None:
             for fit, member in zip(fits, self._members, strict=True):
                 fit.state.rescaling.fold(fit.state.model, member._model)
@@ -234,11 +273,11 @@ class Ensemble(Learner):
             is_late = time.perf_counter() - started > (self.time_limit or math.inf)
             return inputs.asks_to_stop(request.callback, self) or is_late
 
-        progress = progress_for(self.verbose, fits[0].recipe.epochs)
+        progress = progress_for(self.verbose, fits[0].recipe.epochs, fits[0].n_epochs)
         try:
-            train_together(
-                fits, min(self.n_threads or available_threads(), len(fits)), progress, should_stop
-            )
+            n_threads = min(self.n_threads or available_threads(), len(fits))
+            may_stop = request.callback or self.time_limit
+            train_together(committee, n_threads, progress, should_stop if may_stop else None)
             if hasattr(self, "classes_"):
                 calibrate(fits)
         finally:

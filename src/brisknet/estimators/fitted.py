@@ -2,17 +2,34 @@
 
 import html
 import os
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from brisknet.backends.contract import STORED_DTYPES, Rows
+from brisknet.backends import Platform
+from brisknet.backends.rows import STORED_DTYPES, Rows, accepted_dtypes, least_precision
 from brisknet.checks import Allowed
+from brisknet.estimators.inputs import opened
 from brisknet.export import Exported
 from brisknet.network import Network
 from brisknet.summary import Text
+from brisknet.training.shards import Selection
+
+BLOCK_VALUES = 2**20
+
+
+def _widened(found: np.ndarray, given: np.dtype, readout: str) -> np.ndarray:
+    """As in scikit-learn, float64 input gives float64 output, whatever the weights are."""
+    if found.dtype == np.float64 or least_precision(given) == np.float32:
+        return found
+    found = found.astype(np.float64)
+    if readout == "softmax":
+        # scikit-learn's metrics check the sums to the precision of the dtype.
+        found /= found.sum(axis=1, keepdims=True)
+    return found
 
 
 class FittedNetwork(TransformerMixin, BaseEstimator):
@@ -22,6 +39,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
     _SAVED_PRIVATELY: ClassVar[tuple[str, ...]] = ("_network", "_labels", "_table_source")
     _network: Network
     backend: str
+    device: str
     n_threads: int | None
 
     def _flat_rows(self, X: Any, reset: bool = False) -> Any:
@@ -31,7 +49,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         if has_nothing_to_check and X.shape[1] == self.n_features_in_:
             return X
         return validate_data(
-            self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=STORED_DTYPES,
+            self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=accepted_dtypes(X),
             ensure_all_finite=False,
         )  # fmt: skip
 
@@ -54,26 +72,37 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _platform(self) -> Platform:
+        return Platform(self.backend, self.device, self.n_threads)
+
     def _current_network(self) -> Network:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        self._network.backend, self._network.n_threads = self.backend, self.n_threads
-        return self._network
+        network = self._network
+        network.backend, network.device, network.n_threads = self._platform()
+        return network
 
     @property
     def network_(self) -> Network:
         """The fitted network. It shares its memory with the estimator, so edits take effect."""
         return self._current_network()
 
-    def _read(self, X: Any, readout: str) -> np.ndarray:
-        """As in scikit-learn, float64 input gives float64 output, whatever the weights are."""
-        network, rows = self._current_network(), self._rows(self._flat_rows(X))
-        found = network._read(rows, readout)[0]
-        widened = found.astype(np.promote_types(found.dtype, rows.values.dtype), copy=False)
-        if readout == "softmax" and widened.dtype != found.dtype:
-            # scikit-learn's metrics check the sums to the precision of the dtype.
-            widened /= widened.sum(axis=1, keepdims=True)
-        return widened
+    def _read(
+        self, X: Any, readout: str, decode: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """With `decode`, only what that makes of each block of rows is kept."""
+        network = self._current_network()
+
+        def find(rows: Rows) -> np.ndarray:
+            if decode is None:
+                return _widened(network._read(rows, readout)[0], rows.values.dtype, readout)
+            size = max(BLOCK_VALUES // network.n_outputs, 1)
+            blocks = (rows[start : start + size] for start in range(0, rows.n_rows, size))
+            return np.concatenate([decode(network._read(each, readout)[0]) for each in blocks])
+
+        if isinstance(X, Selection):
+            return X.read(find)
+        return find(self._rows(self._flat_rows(opened(X))))
 
     def transform(self, X: Any) -> np.ndarray:
         """The learned features: the last hidden layer's output, one row per row of X."""

@@ -1,17 +1,20 @@
 """Checking the arrays that `fit` is given."""
 
+import math
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from brisknet.backends.contract import Rows
+from brisknet import memory
+from brisknet.backends.rows import Rows
+from brisknet.training.shards import Selection
 
-# Batches of a column-major table cost a cache miss per value; up to here a copy is the better deal.
-MOST_BYTES_REORDERED = 2**28
 ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
@@ -29,27 +32,60 @@ class Request:
     is_partial: bool = False
     classes: Any = None
 
+    def __post_init__(self) -> None:
+        for name in ("X", "y", "X_val", "y_val"):
+            object.__setattr__(self, name, opened(getattr(self, name)))
+
 
 @dataclass(frozen=True)
 class Data:
-    """Checked arrays. `weights` are the sample weights times any class weights."""
+    """Checked arrays. `weights` are the sample weights times any class weights.
+
+    Where several ranks take part, X is this one's shard, and the others have every rank's rows.
+    """
 
     X: Any
     y: np.ndarray
     sample_weights: np.ndarray | None = None
     weights: np.ndarray | None = None
 
-    def __getitem__(self, rows: np.ndarray) -> "Data":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Data":
         parts: tuple[Any, ...] = (self.X, self.y, self.sample_weights, self.weights)
         return Data(*(rows_of(part, rows) for part in parts))
+
+    def without_inputs(self) -> "Data":
+        return replace(self, X=None)
+
+
+def opened(values: Any) -> Any:
+    """The array in a `.npy` file, as a memory map, or else `values` themselves."""
+    if not (isinstance(values, str | os.PathLike) and Path(values).suffix.lower() == ".npy"):
+        return values
+    try:
+        return np.lib.format.open_memmap(values, mode="r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{values} is not a whole .npy file of numbers or text: {error}") from None
+
+
+def flattened(X: np.ndarray) -> np.ndarray:
+    """One row per example."""
+    is_flat_already = X[:1].flags.c_contiguous
+    if not is_flat_already and X.nbytes > memory.MOST_BYTES_COPIED and memory.mapping_of(X):
+        raise ValueError(
+            "Each example of a large memory map must lie in one piece, in C order; otherwise all "
+            f"{X.nbytes / 1e9:,.1f} GB would be copied. Save the array with np.ascontiguousarray."
+        )
+    return X.reshape(len(X), math.prod(X.shape[1:]))
 
 
 def for_training(X: Any) -> Any:
     """The checked matrix, laid out for taking shuffled rows."""
     X = Rows(X).values
-    if sparse.issparse(X) or X.strides[1] == X.itemsize or X.nbytes > MOST_BYTES_REORDERED:
-        return X
-    return np.ascontiguousarray(X)
+    # Batches of a column-major table cost a cache miss per value, so a copy is the better deal.
+    is_worth_copying = not sparse.issparse(X) and X.strides[1] != X.itemsize
+    if is_worth_copying and X.nbytes <= memory.MOST_BYTES_COPIED and not memory.mapping_of(X):
+        return np.ascontiguousarray(X)
+    return X
 
 
 def require_rows(name: str, values: np.ndarray, n_rows: int) -> None:
@@ -102,10 +138,14 @@ def rows_of(values: Any, rows: np.ndarray | slice) -> Any:
     return None if values is None else getattr(values, "iloc", values)[rows]
 
 
-def rows_as_given(given: Any, checked: Any, rows: np.ndarray) -> Any:
-    """Some rows in the user's own form, for a scorer: a frame stays a frame."""
+def for_a_scorer(given: Any, checked: Any, held: Selection) -> Any:
+    """Some rows in the user's own form, so that a frame stays a frame, unless that is too dear."""
+    shape = given.shape[1:] if isinstance(given, np.ndarray) else checked.shape[1:]
+    is_large = isinstance(given, np.ndarray) and not memory.may_copy(given)
+    if is_large or held.shards.ranks.count > 1:
+        return replace(held, example_shape=shape)
     can_be_indexed = hasattr(given, "shape") and not sparse.issparse(given)
-    return rows_of(given if can_be_indexed else checked, rows)
+    return rows_of(given if can_be_indexed else checked, held.rows)
 
 
 def asks_to_stop(callback: Callable[[Any], object] | None, estimator: Any) -> bool:

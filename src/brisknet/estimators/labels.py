@@ -9,7 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 
-from brisknet.backends.contract import Labels, Rows
+from brisknet.backends.rows import Labels, Rows
 from brisknet.estimators.inputs import require_target
 
 

@@ -1,6 +1,7 @@
 """What every estimator's `fit` has in common, and what it asks of the task."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -8,10 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from brisknet.backends.contract import Labels, Rows, Scaling
+from brisknet.backends.rows import Labels, Rows, Scaling
 from brisknet.estimators.fitted import FittedNetwork
 from brisknet.estimators.inputs import Data, Request
-from brisknet.training.statistics import Survey
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,6 +25,8 @@ class Learner(FittedNetwork):
     n_threads: int | None = None
     precision: str | None = None
     backend: str = "auto"
+    device: str = "cpu"
+    checkpoint: str | os.PathLike[str] | None = None
 
     def fit(
         self,
@@ -42,7 +44,8 @@ class Learner(FittedNetwork):
         Parameters
         ----------
         X, y : array-like
-            The examples and their targets.
+            The examples and their targets. A memory map, or the path of a `.npy` file, is read
+            where it lies.
         sample_weight : array-like of shape (n_samples,), optional
             Only their ratios matter: they are divided by their mean.
         groups : array-like of shape (n_samples,), optional
@@ -59,6 +62,8 @@ class Learner(FittedNetwork):
 
     def _check_request(self, request: Request) -> None:
         self._check_parameters()
+        if self._platform().needs_torch:
+            self._platform().select(np.dtype(float))  # which refuses a device that is absent
         if (request.X_val is None) != (request.y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
         if not (request.callback is None or callable(request.callback)):
@@ -79,8 +84,9 @@ class Learner(FittedNetwork):
 
         return score
 
-    def _survey(self, X: Any, weights: np.ndarray | None) -> Survey:
-        return Survey(X, weights, self.backend, self.n_threads)
+    def _dtype(self, default: Any) -> np.dtype:
+        """That of the weights."""
+        return np.dtype(np.float32 if self.precision == "bfloat16" else self.precision or default)
 
     # The task fills in the rest.
 

@@ -29,6 +29,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
 
     def rebuild(content: dict[str, Any]) -> Any:
+        if "estimator" not in content and "fit" in content:
+            raise ValueError("it is a checkpoint, which the fit that wrote it resumes from")
         estimator = ESTIMATORS[content["estimator"]](**content["parameters"])
         fitted = {
             name: value for name, value in content["fitted"].items() if is_saved(estimator, name)

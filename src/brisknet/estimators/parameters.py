@@ -1,12 +1,13 @@
 """The parameters that the estimators share, with the values that each allows."""
 
 import math
+import os
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from brisknet.backends import BACKENDS, THREADS
+from brisknet.backends import BACKENDS, DEVICES, THREADS
 from brisknet.checks import (
     BOOLEAN,
     CALLABLE,
@@ -21,7 +22,6 @@ from brisknet.checks import (
     whole_number,
 )
 from brisknet.formulas import updates
-from brisknet.network import PRECISIONS
 
 
 def _is_scorer_name(name: Any) -> bool:
@@ -41,16 +41,20 @@ WEIGHTS_BY_CLASS = Allowed(
     "a dictionary from labels to weights of at least 0",
     lambda value: isinstance(value, dict) and all(map(NOT_NEGATIVE.accepts, value.values())),
 )
+COMMUNICATOR = Allowed("an mpi4py communicator", lambda value: hasattr(value, "Allreduce"))
 
 RUNNING = {
     "scoring": NONE | CALLABLE | Allowed("a scikit-learn scorer's name", _is_scorer_name),
     "random_state": NONE | SEED,
     "verbose": BOOLEAN | whole_number(0),
     "n_threads": THREADS,
-    "precision": NONE | PRECISIONS,
+    "precision": one_of(None, "float64", "float32", "bfloat16"),
     "backend": BACKENDS,
+    "device": DEVICES,
+    "checkpoint": NONE | Allowed("a folder", lambda value: isinstance(value, str | os.PathLike)),
 }
 TRAINING = {
+    "comm": NONE | COMMUNICATOR,
     "solver": one_of("adam", "sgd", "lbfgs"),
     "alpha": NOT_NEGATIVE,
     "batch_size": one_of("auto") | COUNT,

@@ -62,7 +62,7 @@ class Perceptron(Trainable):
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
         is_single = data.X.dtype == np.float32
-        dtype = np.dtype(self.precision or (np.float32 if is_single else np.float64))
+        dtype = self._dtype(np.float32 if is_single else np.float64)
         model = Model(self._architecture(), dtype)
         initialise_like_sklearn(model, self.activation, random)
         rescaling = Rescaling()

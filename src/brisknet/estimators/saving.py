@@ -5,7 +5,8 @@ import warnings
 from typing import Any
 
 from brisknet import layers
-from brisknet.backends.contract import Model, Scaling
+from brisknet.backends.contract import Model
+from brisknet.backends.rows import Scaling
 from brisknet.estimators.grids import Axes
 from brisknet.estimators.labels import LabelCoding
 from brisknet.io.model_file import write_model_file
@@ -51,6 +52,8 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
             f"A model file holds no code, so it cannot hold a {kind.__name__}: pickle it."
         )
     parameters = estimator.get_params(deep=False)
+    # These belong to a run, and a file that is opened elsewhere should not bring them along.
+    parameters |= dict.fromkeys(parameters.keys() & {"checkpoint", "comm"})
     if callable(parameters["scoring"]):
         message = "A model file holds no code, so the `scoring` function is saved as None."
         warnings.warn(message, stacklevel=3)

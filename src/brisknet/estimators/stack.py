@@ -16,11 +16,19 @@ from brisknet.architecture import (
     channels_look_misplaced,
     with_channel_axis,
 )
-from brisknet.backends.contract import STORED_DTYPES, Arrangement, Model, Rows
+from brisknet.backends.contract import Model
+from brisknet.backends.rows import (
+    STORED_DTYPES,
+    Arrangement,
+    Rows,
+    Scaling,
+    accepted_dtypes,
+    least_precision,
+)
 from brisknet.checks import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of, sequence_of
 from brisknet.estimators import defaults, parameters
 from brisknet.estimators.grids import find_axes
-from brisknet.estimators.inputs import Data, Request
+from brisknet.estimators.inputs import Data, Request, flattened
 from brisknet.estimators.trainable import Trainable
 from brisknet.export import Exported
 from brisknet.initialisation import initialise
@@ -85,14 +93,12 @@ class Stack(Trainable):
         is_table = sparse.issparse(X) or hasattr(X, "columns")
         if not is_table and not (type(X) is np.ndarray and X.dtype in STORED_DTYPES):
             X = check_array(
-                X, dtype=STORED_DTYPES, allow_nd=True, ensure_all_finite=False, input_name="X"
+                X, dtype=accepted_dtypes(X), allow_nd=True, ensure_all_finite=False, input_name="X"
             )
         shape: Shape = X.shape[1:]
         if not reset:
             self._require_shape(shape)
-        flat = super()._flat_rows(
-            X.reshape(len(X), math.prod(shape)) if len(shape) > 1 else X, reset
-        )
+        flat = super()._flat_rows(flattened(X) if len(shape) > 1 else X, reset)
         if reset:
             self._was_flat = len(shape) == 1
             self._axes = find_axes(
@@ -128,7 +134,7 @@ class Stack(Trainable):
         if sample.size < least:
             return
         typical, peak = self._input_size
-        sizes = np.abs(sample)
+        sizes = np.abs(sample.astype(least_precision(sample.dtype), copy=False))
         is_smaller = 0 < sizes.max() < typical / PLAINLY_OTHER_SCALE
         if is_smaller or 0 < PLAINLY_OTHER_SCALE * peak < sizes.mean(dtype=float) < math.inf:
             warnings.warn(
@@ -146,19 +152,20 @@ class Stack(Trainable):
             self._training.model.architecture, n_rows, self.layers is None
         )
 
-    def _rows(self, X: Any, augment: Sequence[str] | str = ()) -> Rows:
+    def _rows(
+        self, X: Any, augment: Sequence[str] | str = (), scaling: Scaling | None = None
+    ) -> Rows:
         axes = self._axes
         if augment and not axes.rank:
             raise ValueError("augment needs a grid: use convolutional layers, or give grid_rank.")
         moves = Arrangement(axes.grid, axes.channels_first, "shift" in augment, "flip" in augment)
-        return self._network._rows(X, moves if axes.rank else None)
+        return self._network._rows(X, moves if axes.rank else None, scaling)
 
     def _input_rows(self, X: Any, n_training_rows: int = 0) -> Rows:
         augment = (
             chosen(self.augment, self._choices(n_training_rows).augment) if n_training_rows else ()
         )
-        rows, features = self._rows(X, augment or ()), self._training.rescaling.features
-        return Rows(rows.values, features, rows.arrangement) if features else rows
+        return self._rows(X, augment or (), self._training.rescaling.features)
 
     def _architecture(self, n_rows: int = 0) -> Architecture:
         axes = self._axes
@@ -204,7 +211,7 @@ class Stack(Trainable):
     ) -> None:
         architecture, axes = self._architecture(len(data.y)), self._axes
         self._point_out_habits(self.layers or ())
-        model = Model(architecture, np.dtype(self.precision or np.float32))
+        model = Model(architecture, self._dtype(np.float32))
         initialise(model, random)
         peak = float(max(survey.highest.max(), -survey.lowest.min()))
         self._input_size = (min(float(np.sqrt(survey.mean_squares.mean())), peak), peak)

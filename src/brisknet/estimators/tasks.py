@@ -10,11 +10,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from brisknet.backends.contract import Labels, Objective, Rows, Scaling
-from brisknet.estimators.inputs import Data, Request, require_target
+from brisknet.backends.contract import Objective
+from brisknet.backends.rows import Labels, Rows, Scaling
+from brisknet.estimators.inputs import Data, Request, opened, require_target
 from brisknet.estimators.labels import LabelCoding, checked_labels
 from brisknet.estimators.learner import Learner
 from brisknet.training.rescaling import scaling_for_targets
+from brisknet.training.statistics import Survey
 
 
 def _takes_steps(estimator: Any) -> bool:
@@ -37,8 +39,11 @@ class Classifier(ClassifierMixin, Learner):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row, or for multilabel data a column of 0 or 1 per label."""
-        logits = self._read(X, "identity")
-        return self._labels.decode(logits)
+        return self._read(X, "identity", lambda logits: self._labels.decode(logits))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted right."""
+        return float(super().score(X, opened(y), sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
@@ -148,6 +153,10 @@ class Regressor(RegressorMixin, Learner):
         outputs = self._read(X, self.network_.output_activation or "identity")
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs."""
+        return float(super().score(X, opened(y), sample_weight))
+
     def _checked_target(self, y: Any) -> np.ndarray:
         require_target(y)
         is_plain = type(y) is np.ndarray and y.dtype == np.float64 and y.ndim == 1
@@ -185,9 +194,8 @@ class Regressor(RegressorMixin, Learner):
     def _target_scaling(self, data: Data, always: bool) -> Scaling | None:
         if self._output()[1]:
             return None
-        return scaling_for_targets(
-            self._survey(data.y.reshape(len(data.y), -1), data.sample_weights), always
-        )
+        survey = Survey(data.y.reshape(len(data.y), -1), data.sample_weights, self._platform())
+        return scaling_for_targets(survey, always)
 
     def _objective(self) -> Objective:
         if self.loss != "huber":

@@ -5,26 +5,31 @@ import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from brisknet.backends import select_backend
-from brisknet.backends.contract import Examples, Rows
-from brisknet.estimators import inputs
+from brisknet.backends import Platform
+from brisknet.backends.rows import Examples, Rows
+from brisknet.estimators import agreement, inputs, parameters
 from brisknet.estimators.continuing import Continuing
 from brisknet.estimators.inputs import Data, Request
 from brisknet.estimators.parameters import update_rule
 from brisknet.training.lbfgs import train_by_lbfgs
 from brisknet.training.progress import progress_for
+from brisknet.training.ranks import Ranks
 from brisknet.training.recipe import Recipe
+from brisknet.training.shards import Selection, Shards
 from brisknet.training.splitting import hold_out
 from brisknet.training.state import Plateau
 from brisknet.training.statistics import Survey
 from brisknet.training.stochastic import train_by_epochs
 from brisknet.training.trainer import DivergenceError, Fit
 from brisknet.training.validation import Validation
+
+if TYPE_CHECKING:
+    from brisknet.estimators.checkpoints import Checkpoint
 
 LEAST_ROWS_TO_RESCALE_A_STREAM = 16
 
@@ -48,6 +53,7 @@ class Trainable(Continuing):
     epsilon: float = 1e-8
     n_iter_no_change: float = 10
     scale: str | bool = "auto"
+    comm: Any = None
 
     def _start(
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
@@ -62,23 +68,44 @@ class Trainable(Continuing):
         """Flat rows as the model in training takes them. Only training rows come with a count."""
         return Rows(X, self._training.rescaling.features)
 
+    def __sklearn_clone__(self) -> Self:
+        """A communicator cannot be copied, so clones share it."""
+        alone = type(self).__new__(type(self))
+        alone.__dict__ = vars(self) | {"comm": None}
+        twin: Self = super(Trainable, alone).__sklearn_clone__()
+        twin.comm = self.comm
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted model travels without its communicator."""
+        return super().__getstate__() | ({"comm": None} if self.__sklearn_is_fitted__() else {})
+
     def _fit(self, request: Request) -> Self:
-        """Bad input and divergence leave the estimator as it was. Ctrl-C keeps the last step."""
+        ranks = Ranks(self.comm if parameters.COMMUNICATOR.accepts(self.comm) else None)
         before = dict(vars(self))
-        try:
-            fit = self._prepare(request)
-        except BaseException:
-            self.__dict__ = before
-            raise
+        with ranks.failing_together():
+            try:
+                fit = self._prepare(request, ranks)
+                ranks.gather(None)
+            except BaseException:
+                self.__dict__ = before
+                raise
+            self._train(fit, before, is_continued=self.warm_start or request.is_partial)
+        return self
+
+    def _train(self, fit: Fit, before: dict[str, Any], is_continued: bool) -> None:
+        """Divergence puts back the attributes of `before`. Ctrl-C keeps the last step."""
         theta = fit.state.model.state
-        is_continued = "_training" in before and (self.warm_start or request.is_partial)
-        theta_before = theta.copy() if is_continued else None
-        n_epochs_before = len(fit.state.history["loss"])
+        theta_before = theta.copy() if is_continued and "_training" in before else None
+        n_epochs_before = len(fit.state.history["loss"]) - fit.n_epochs
         try:
             if fit.recipe.rule:
                 train_by_epochs(fit)
             else:
-                train_by_lbfgs(fit, select_backend(self.backend, np.dtype(float), self.n_threads))
+                train_by_lbfgs(fit, self._platform_for(fit.shards.ranks).select(np.dtype(float)))
+            if fit.shards.ranks.count > 1:
+                # Ranks on different processors may have rounded their updates differently.
+                theta[:] = fit.shards.ranks.first(theta)
             if not fit.predicts_finite_values():
                 raise DivergenceError(fit.recipe)
         except DivergenceError:
@@ -95,29 +122,110 @@ class Trainable(Continuing):
         finally:
             fit.progress.close()
         self._publish(fit)
-        return self
 
-    def _prepare(self, request: Request) -> Fit:
+    def _platform_for(self, ranks: Ranks) -> Platform:
+        if ranks.count == 1:
+            return self._platform()
+        each = ranks.threads_each()
+        return self._platform()._replace(n_threads=self.n_threads or each)
+
+    def _prepare(self, request: Request, ranks: Ranks) -> Fit:
         self._check_request(request)
         if request.is_partial and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         is_fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or request.is_partial))
-        data = self._checked_data(request.X, request.y, request.sample_weight, is_fresh)
+        if ranks.count > 1:
+            agreement.require_same_request(self, request, is_fresh, ranks)
+        data, shards = self._checked_data(
+            request.X, request.y, request.sample_weight, is_fresh, ranks
+        )
+        platform = self._platform_for(ranks)
         self._learn_target(data.y, request, is_fresh)
+        is_checkpointed = self.checkpoint is not None and not request.is_partial
+        by_hand = [vars(self).get(name) for name in ("coefs_", "intercepts_")]
+        self._take_up(data, shards, request, platform, is_fresh)
+        groups = shards.joined("groups", inputs.checked_groups(request.groups, data.X.shape[0]))
+        given = None
+        if request.X_val is not None:
+            given = self._checked_data(request.X_val, request.y_val, None, False, ranks)
+            inputs.require_finite("X_val", given[0].X)
+
+        checkpoint = None
+        if is_checkpointed:
+            start = [self._training.model.state] if not is_fresh else by_hand * self.warm_start
+            checkpoint = self._open_checkpoint(data, [groups, *start], given and given[0], ranks)
+        rows, held = self._split(data, groups, request)
+        if ranks.count > 1 and not self.shuffle:
+            rows = shards.interleaved(rows)
+        recipe, weighted = self._weighted_recipe(data, rows, request)
+        state, ours = self._training, weighted.without_inputs()[shards.ours]
+        examples = Examples(
+            self._input_rows(data.X, len(rows)),
+            self._encode_target(ours.y, state.rescaling.targets),
+            ours.weights,
+        )
+        objective = replace(self._objective(), smoothing=recipe.smoothing)
+        backend = platform.select(state.model.theta.dtype)
+        fit = Fit(backend, state, recipe, examples, shards, rows, objective)
+        if given:
+            every = np.arange(len(given[0].y))
+            self._validate_on(
+                fit, request.X_val, self._weighted(given[0], data, request), given[1], every
+            )
+        elif held is not None:
+            self._validate_on(fit, request.X, weighted, shards, np.sort(held))
+        if request.callback or ranks.count > 1:
+            fit.should_stop = functools.partial(self._ask, request.callback, fit)
+        if checkpoint:
+            fit.checkpoint = checkpoint.saver(fit.snapshot)
+            if checkpoint.saved:
+                fit.restore(checkpoint.saved)
+        fit.progress = progress_for(self.verbose * (ranks.rank == 0), recipe.epochs, fit.n_epochs)
+        return fit
+
+    def _take_up(
+        self, data: Data, shards: Shards, request: Request, platform: Platform, is_fresh: bool
+    ) -> None:
+        """Start a network, or take up the fitted one."""
+        random = check_random_state(self.random_state) if is_fresh else self._training.random
+        if shards.ranks.count > 1 or (self.checkpoint is not None and self.random_state is None):
+            random = agreement.own_generator(random, shards.ranks)
         if is_fresh:
-            survey = self._survey(data.X, data.sample_weights)
-            self._start(data, survey, check_random_state(self.random_state), request)
+            self._start(
+                data, Survey(data.X, data.sample_weights, platform, shards), random, request
+            )
         else:
             inputs.require_finite("X", data.X)
-            self._training = self._training.continued()
+            self._training = replace(self._training.continued(), random=random)
             self._resume()
-        state = self._training
+        if shards.ranks.count > 1:
+            agreement.require_same_weights(self._training.model, shards.ranks)
         if not request.is_partial:
+            state = self._training
             state.plateau, state.weight_total, state.weight_count = Plateau(), 0.0, 0
 
-        rows, held = self._split(data, request)
-        unweighted, data = data, self._weighted(data, data, request)
-        mean_weight = state.mean_weight(
+    def _open_checkpoint(
+        self, data: Data, facts: list[Any], given: Data | None, ranks: Ranks
+    ) -> "Checkpoint":
+        from brisknet.estimators.checkpoints import Checkpoint
+        from brisknet.estimators.fingerprints import matrix_fingerprint
+
+        state, architecture = self._training, self._training.model.architecture
+        facts += [matrix_fingerprint(data.X), data.y, data.sample_weights]
+        facts += [matrix_fingerprint(given.X), given.y] if given else []
+        facts += [architecture.layers, architecture.input_shape, state.moments, state.rows_seen]
+        checkpoint = Checkpoint(self, facts, ranks)
+        if checkpoint.saved:
+            # So that the same rows are held out, even without a seed.
+            state.split_random = checkpoint.saved["state"].split_random
+        return checkpoint
+
+    def _weighted_recipe(
+        self, data: Data, rows: np.ndarray, request: Request
+    ) -> tuple[Recipe, Data]:
+        """The recipe, and the data with weights that average 1 over the training rows."""
+        data = self._weighted(data, data, request)
+        mean_weight = self._training.mean_weight(
             None if data.weights is None else data.weights[rows], len(rows)
         )
         if not mean_weight > 0:
@@ -129,21 +237,7 @@ class Trainable(Continuing):
         if data.weights is not None or mean_weight != 1:
             weights = np.ones(len(data.y)) if data.weights is None else data.weights
             data = replace(data, weights=weights / mean_weight)
-
-        backend = select_backend(self.backend, state.model.theta.dtype, self.n_threads)
-        objective = replace(self._objective(), smoothing=recipe.smoothing)
-        fit = Fit(backend, state, recipe, self._examples(data, len(rows)), rows, objective)
-        if request.X_val is not None:
-            given = self._checked_data(request.X_val, request.y_val, None, reset=False)
-            inputs.require_finite("X_val", given.X)
-            self._validate_on(fit, self._weighted(given, unweighted, request), request.X_val)
-        elif held is not None:
-            as_given = inputs.rows_as_given(request.X, data.X, held) if self.scoring else None
-            self._validate_on(fit, data[held], as_given)
-        if request.callback:
-            fit.should_stop = functools.partial(self._ask, request.callback, fit)
-        fit.progress = progress_for(self.verbose, recipe.epochs)
-        return fit
+        return recipe, data
 
     def _may_rescale(self, data: Data, request: Request) -> bool:
         least_rows = LEAST_ROWS_TO_RESCALE_A_STREAM if request.is_partial else 2
@@ -162,33 +256,34 @@ class Trainable(Continuing):
             patience=self.n_iter_no_change,
             early_stopping=self._stops_early(),
             loss_factor=self._loss_factor(),
+            uses_bfloat16=self.precision == "bfloat16",
         )
 
-    def _checked_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Data:
+    def _checked_data(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool, ranks: Ranks
+    ) -> tuple[Data, Shards]:
         target = self._checked_target(y)
         flat = inputs.for_training(self._flat_rows(X, reset))
         inputs.require_rows("y", target, flat.shape[0])
-        weights = inputs.checked_weights(sample_weight, len(target))
+        if ranks.count > 1:
+            agreement.require_same_layout(X, flat, ranks)
+        shards = Shards.of(len(target), ranks)
+        weights = shards.joined("sample_weight", inputs.checked_weights(sample_weight, len(target)))
         if reset and weights is not None and not weights.any():
             raise ValueError(inputs.ALL_ZERO)
-        return Data(flat, target, weights)
+        return Data(flat, shards.joined("y", target), weights), shards
 
-    def _examples(self, data: Data, n_training_rows: int = 0) -> Examples:
-        return Examples(
-            self._input_rows(data.X, n_training_rows),
-            self._encode_target(data.y, self._training.rescaling.targets),
-            data.weights,
-        )
-
-    def _split(self, data: Data, request: Request) -> tuple[np.ndarray, np.ndarray | None]:
+    def _split(
+        self, data: Data, groups: Any, request: Request
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         """The training rows in their current order, and the rows held out."""
         state, n_rows = self._training, len(data.y)
-        groups = inputs.checked_groups(request.groups, n_rows)
         if request.is_partial:
             return np.arange(n_rows), None
         if not (self._stops_early() and request.X_val is None):
             is_reusable = state.order is not None and len(state.order) == n_rows
-            state.order = np.array(state.order) if is_reusable else np.arange(n_rows)
+            numbers = np.int32 if n_rows < 2**31 else np.int64
+            state.order = np.array(state.order) if is_reusable else np.arange(n_rows, dtype=numbers)
             return state.order, None
         # A warm fit repeats the first split, so that it never validates on rows it has trained on.
         if state.split_random is None:
@@ -207,18 +302,25 @@ class Trainable(Continuing):
     def _stops_early(self) -> bool:
         return bool(self.early_stopping) and self.solver != "lbfgs"
 
-    def _validate_on(self, fit: Fit, data: Data, X_as_given: Any) -> None:
-        score = self._scorer(data, X_as_given, self._push_weights) if self.scoring else None
-        examples = self._examples(data)
+    def _validate_on(
+        self, fit: Fit, X_as_given: Any, data: Data, shards: Shards, rows: np.ndarray
+    ) -> None:
+        held, score = data.without_inputs()[rows], None
+        if self.scoring:
+            X = inputs.for_a_scorer(X_as_given, data.X, Selection(self._rows(data.X), shards, rows))
+            score = self._scorer(held, X, self._push_weights)
         fit.validation = Validation(
-            fit.backend, examples, fit.objective, fit.recipe.loss_factor, score
-        )
+            fit.backend, Selection(self._input_rows(data.X), shards, rows),
+            self._encode_target(held.y, fit.state.rescaling.targets), held.weights,
+            fit.objective, fit.recipe.loss_factor, score,
+        )  # fmt: skip
 
-    def _ask(self, callback: Callable[[Any], object], fit: Fit) -> bool:
+    def _ask(self, callback: Callable[[Any], object] | None, fit: Fit) -> bool:
+        """A callback on any rank stops them all."""
         self._publish(fit)
         stops = inputs.asks_to_stop(callback, self)
         self._pull_weights()
-        return stops
+        return any(fit.shards.ranks.gather(stops))
 
 
 def _clipped(requested: int | str, automatic: int, n_rows: int) -> int:

@@ -26,6 +26,7 @@ class Rule:
     change: Callable[[Namespace, Array, Sequence[Array], Step], Updated]
     n_moments: int
     n_constants: int
+    is_linear: bool = False
 
     def apply(
         self,
@@ -75,8 +76,8 @@ def accumulate(xp: Namespace, gradient: Array, moments: Sequence[Array], step: S
     return None, [moments[0] + step.rate * gradient]
 
 
-MOMENTUM = Rule("momentum", momentum, n_moments=1, n_constants=1)
-NESTEROV = Rule("nesterov", nesterov, n_moments=1, n_constants=1)
+MOMENTUM = Rule("momentum", momentum, n_moments=1, n_constants=1, is_linear=True)
+NESTEROV = Rule("nesterov", nesterov, n_moments=1, n_constants=1, is_linear=True)
 ADAM = Rule("adam", adam, n_moments=2, n_constants=5)
 ACCUMULATE = Rule("accumulate", accumulate, n_moments=1, n_constants=0)
 RULES = {rule.name: rule for rule in (MOMENTUM, NESTEROV, ADAM, ACCUMULATE)}

@@ -21,7 +21,7 @@ ROOT = "model"
 Rebuilt = TypeVar("Rebuilt")
 
 
-def _checksum(version: int, description: str, tensors: dict[str, np.ndarray]) -> str:
+def checksum(version: int, description: str, tensors: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(f"{version}\n{description}".encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"\n{name} {tensor.dtype.name} {list(tensor.shape)}\n".encode())
@@ -38,7 +38,7 @@ def write_model_file(
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
         "description": description,
-        "sha256": _checksum(FORMAT_VERSION, description, encoder.tensors),
+        "sha256": checksum(FORMAT_VERSION, description, encoder.tensors),
     }
     write_atomically(Path(path), safetensors.numpy.save(encoder.tensors, metadata))
 
@@ -65,7 +65,7 @@ def read_model_file(
             f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that "
             "this brisknet reads. Upgrade brisknet."
         )
-    if metadata.get("sha256") != _checksum(version, description, tensors):
+    if metadata.get("sha256") != checksum(version, description, tensors):
         raise ValueError(f"{path} is damaged or was altered: its checksum does not match.")
     try:
         return rebuild(Decoder(records, tensors).decode(json.loads(description), ROOT))

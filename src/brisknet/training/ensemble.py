@@ -1,54 +1,90 @@
 """Training several networks side by side, an epoch at a time, and stopping them together."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from brisknet.threads import jobs_run_elsewhere
+from brisknet.training.members import Epoch, epochs_elsewhere, epochs_here
 from brisknet.training.progress import Progress
 from brisknet.training.schedules import CYCLE_ENDS
 from brisknet.training.state import Plateau
-from brisknet.training.stochastic import stepper_for, take_epoch
 from brisknet.training.trainer import DivergenceError, Fit
 
 # Further than this, a temperature mostly reflects that no held-out row was wrong.
 TEMPERATURES = (0.5, 4.0)
+# These names are part of the checkpoint format.
+_IN_A_SNAPSHOT = ("plateau", "has_gained", "has_ended")
+
+
+@dataclass
+class Committee:
+    """The members' fits, and the `plateau` of their mean validation score."""
+
+    fits: Sequence[Fit]
+    plateau: Plateau = field(default_factory=Plateau)
+    has_gained: bool = True  # in this cycle of the rate
+    has_ended: bool = False
+    checkpoint: Callable[[bool], None] = lambda is_last: None
+
+    def snapshot(self) -> dict[str, Any]:
+        members = [fit.snapshot() for fit in self.fits]
+        return {"members": members} | {name: getattr(self, name) for name in _IN_A_SNAPSHOT}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        for fit, saved in zip(self.fits, snapshot["members"], strict=True):
+            fit.restore(saved)
+        for name in _IN_A_SNAPSHOT:
+            setattr(self, name, snapshot[name])
+
+
+def _judge(committee: Committee, members: list[Epoch], number: int, progress: Progress) -> None:
+    first, plateau = committee.fits[0], committee.plateau
+    loss, score = np.mean([(each.loss, each.score) for each in members], axis=0).tolist()
+    if not math.isfinite(loss):
+        raise DivergenceError(first.recipe)
+    progress.epoch(number, loss, score if first.validation else None)
+    if plateau.observe(score, tolerance=0) or plateau.best == -math.inf:
+        committee.has_gained = True
+        for fit, member in zip(committee.fits, members, strict=True):
+            fit.best = member.state.copy()
 
 
 def train_together(
-    fits: Sequence[Fit], n_workers: int, progress: Progress, should_stop: Callable[[], bool]
+    committee: Committee, n_threads: int, progress: Progress, should_stop: Callable[[], bool] | None
 ) -> None:
     """Keep the epoch with the best mean validation score, which is steadier than each one's own.
 
     Training ends early once a whole cycle of the rate has brought no gain.
     """
-    steppers, plateau, epochs = list(map(stepper_for, fits)), Plateau(), fits[0].recipe.epochs
-    best = [fit.state.model.state.copy() for fit in fits]
-    cycle_ends, has_gained = {round(share * epochs) for share in CYCLE_ENDS}, True
-
-    def advance(member: int) -> tuple[float, float]:
-        fit = fits[member]
-        loss, rate = take_epoch(fit, steppers[member])
-        fit.finish_epoch(loss, rate)
-        return loss, fit.val_scores[-1] if fit.validation else fit.n_epochs
-
-    with ThreadPoolExecutor(n_workers) as pool:
-        for epoch in range(1, epochs + 1):
-            loss, score = np.mean(list(pool.map(advance, range(len(fits)))), axis=0).tolist()
-            if not math.isfinite(loss):
-                raise DivergenceError(fits[0].recipe)
-            progress.epoch(epoch, loss, score if fits[0].validation else None)
-            if plateau.observe(score, tolerance=0) or plateau.best == -math.inf:
-                has_gained = True
-                for saved, fit in zip(best, fits, strict=True):
-                    saved[:] = fit.state.model.state
-            if should_stop() or (epoch in cycle_ends and not has_gained):
+    fits, first, last = committee.fits, committee.fits[0], committee.fits[0].recipe.epochs
+    cycle_ends = {round(share * last) for share in CYCLE_ENDS}
+    pauses = set(range(last + 1)) if should_stop else {*cycle_ends, last}
+    rounds = (
+        epochs_elsewhere(fits, pauses) if jobs_run_elsewhere() else epochs_here(fits, n_threads)
+    )
+    with contextlib.closing(rounds):
+        while not committee.has_ended:
+            committee.checkpoint(False)
+            next_number = first.n_epochs + 1
+            for number, members in enumerate(next(rounds), start=next_number):
+                _judge(committee, members, number, progress)
+            if should_stop and should_stop():
                 break
-            has_gained &= epoch not in cycle_ends
-    for saved, fit in zip(best, fits, strict=True):
-        fit.state.model.state[:] = saved
+            ends_cycle = first.n_epochs in cycle_ends
+            committee.has_ended = first.n_epochs == last or (
+                ends_cycle and not committee.has_gained
+            )
+            committee.has_gained &= not ends_cycle
+        else:
+            committee.checkpoint(True)
+    for fit in fits:
+        fit.state.model.state[:] = fit.best
 
 
 def calibrate(fits: Sequence[Fit]) -> None:

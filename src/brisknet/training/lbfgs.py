@@ -10,12 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from brisknet.backends.contract import Backend
 from brisknet.gradient import FullGradient
+from brisknet.training.data_parallel import exchange_of
 from brisknet.training.trainer import DivergenceError, Fit
 
 
 def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
     """Always in float64: the line search compares losses that float32 cannot tell apart."""
-    recipe, theta = fit.recipe, fit.state.model.theta
+    if fit.has_ended:
+        return
+    recipe, theta, ranks = fit.recipe, fit.state.model.theta, fit.shards.ranks
     trial = fit.state.model.copy(np.dtype(np.float64))
     full_gradient = FullGradient(double_backend, trial, fit.examples, fit.objective)
     penalty = recipe.alpha / len(fit.rows)
@@ -25,6 +28,16 @@ def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
     def cost_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         trial.theta[:] = point
         loss, gradient = full_gradient()
+        if ranks.count > 1:
+            share, sums = (
+                fit.examples.inputs.n_rows / len(fit.rows),
+                exchange_of(theta.size + 1, gradient.dtype),
+            )
+            sums.sent[:-2], sums.sent[-2] = gradient * share, loss * share
+            ranks.gather(None)
+            ranks.expect([sums])
+            ranks.add_up()
+            loss, gradient = float(sums.received[-2]), sums.received[:-2]
         loss *= recipe.loss_factor
         for parameters in regularised:
             weights = point[parameters.weights]
@@ -51,6 +64,10 @@ def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
             raise DivergenceError(recipe)
         fit.state.record(loss=float(result.fun))
     fit.state.moments = None
+    # SciPy does not hand out the state of its search, so only the result can be kept.
+    if not was_stopped:
+        fit.has_ended = True
+        fit.checkpoint(True)
     if recipe.warns_at_limit and not (result.success or was_stopped):
         advice = "Raise max_iter or max_fun" if result.status == 1 else "Try a larger tol"
         warnings.warn(

@@ -27,10 +27,10 @@ class _Lines(Progress):
 
 
 class _Bar(Progress):
-    def __init__(self, epochs: int) -> None:
+    def __init__(self, epochs: int, done: int) -> None:
         from tqdm import tqdm
 
-        self._bar = tqdm(total=epochs, unit="epoch", file=sys.stdout)
+        self._bar = tqdm(total=epochs, initial=done, unit="epoch", file=sys.stdout)
 
     def epoch(self, number: int, loss: float, val_score: float | None) -> None:
         validation = "" if val_score is None else f", validation score {val_score:.4f}"
@@ -49,7 +49,11 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stdout and sys.stdout.isatty())
 
 
-def progress_for(verbose: int, epochs: int) -> Progress:
+def progress_for(verbose: int, epochs: int, done: int) -> Progress:
+    """`done` epochs were found in a checkpoint."""
     if not verbose:
         return Progress()
-    return _Bar(epochs) if is_watched() else _Lines()
+    progress = _Bar(epochs, done) if is_watched() else _Lines()
+    if done:
+        progress.note(f"Resuming from the checkpoint after {done} epoch(s).")
+    return progress

@@ -33,6 +33,7 @@ class Recipe:
     loss_factor: float = 1.0
     most_evaluations: int = 15_000
     warns_at_limit: bool = True
+    uses_bfloat16: bool = False
 
 
 def even_batch_size(n_rows: int, most: int) -> int:

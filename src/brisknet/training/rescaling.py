@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from brisknet.backends.contract import Model, Scaling
+from brisknet.backends.contract import Model
+from brisknet.backends.rows import Scaling
 from brisknet.training.statistics import Survey
 
 LEAST_GOOD_SIZE, GREATEST_GOOD_SIZE = 0.1, 20.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from brisknet import memory
 from brisknet.backends.contract import Model
 from brisknet.formulas.updates import Rule
 from brisknet.training.rescaling import Rescaling
@@ -56,6 +57,9 @@ class TrainingState:
         """The optimiser's moments, which start afresh when the rule changes."""
         theta = self.model.theta
         if self.moments is None or self.rule != rule.name:
+            memory.require(
+                (1 + rule.n_moments) * theta.nbytes, f"Training {theta.size:,} parameters"
+            )
             self.rule, self.steps = rule.name, 0
             self.moments = np.zeros((rule.n_moments, theta.size), theta.dtype)
         # A loaded array may be a read-only map.

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from brisknet.backends import select_backend
+from brisknet.backends import Platform
 from brisknet.backends.array import ArrayBackend
-from brisknet.backends.contract import Backend, ColumnSums, Rows, Scaling
+from brisknet.backends.contract import Backend, ColumnSums
+from brisknet.backends.rows import Rows, Scaling, least_precision
+from brisknet.training.shards import Shards
 
 FEW_VALUES = 2**12  # NumPy has these done before a kernel could start
 
@@ -26,17 +28,27 @@ class Survey:
     """One pass gives ranges and sizes, and raises NotFiniteError for NaN or infinity."""
 
     def __init__(
-        self, X: Any, weights: np.ndarray | None, backend: str, n_threads: int | None
+        self, X: Any, weights: np.ndarray | None, platform: Platform, shards: Shards | None = None
     ) -> None:
-        self.X, self.dtype = X, np.promote_types(X.dtype, np.float32)
-        self._weights = None if weights is None else weights / weights.max()
-        self._total_weight = X.shape[0] if self._weights is None else self._weights.sum()
+        """X is this rank's shard, and `weights` are those of all rows."""
+        shards = shards or Shards.of(X.shape[0])
+        self.X, self.dtype, self._ranks = X, least_precision(X.dtype), shards.ranks
+        self._weights, self._total_weight = None, float(shards.ends[-1])
+        if weights is not None:
+            weights = weights / weights.max()
+            self._weights, self._total_weight = weights[shards.ours], weights.sum()
         self._backend: Backend = ArrayBackend()
         if not sparse.issparse(X) and X.size > FEW_VALUES:
-            self._backend = select_backend(backend, self.dtype, n_threads)
+            self._backend = platform.on_host().select(self.dtype)
         self._channels, self._channels_first = X.shape[1], False
-        self._first_pass = self._backend.column_sums(Rows(X), self._weights)
+        self._first_pass = self._sums(None)
         self.lowest, self.highest, _, self.mean_squares = self._means(self._first_pass)
+
+    def _sums(self, scaling: Scaling | None) -> ColumnSums:
+        ours = self._backend.column_sums(Rows(self.X, scaling), self._weights)
+        if self._ranks.count == 1:
+            return ours
+        return ColumnSums.combined(np.array(self._ranks.gather(ours)))
 
     def by_channel(self, channels: int, channels_first: bool) -> "Survey":
         """The same, with all the columns of each channel taken as one."""
@@ -55,7 +67,7 @@ class Survey:
 
     def _scaled_means(self, shift: np.ndarray, factor: np.ndarray) -> ColumnSums:
         scaling = Scaling(shift, factor).over(self.X.shape[1], self._channels_first)
-        return self._means(self._backend.column_sums(Rows(self.X, scaling), self._weights))
+        return self._means(self._sums(scaling))
 
     def exactly(self, values: np.ndarray) -> np.ndarray:
         """Rounded to the type in which this data's batches are scaled."""

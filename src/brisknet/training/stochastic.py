@@ -3,49 +3,58 @@
 import math
 import warnings
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from brisknet.backends.contract import Course, Stepper, Update
 from brisknet.initialisation import draw_seed
 from brisknet.training import schedules
+from brisknet.training.data_parallel import DataParallelStepper
+from brisknet.training.lazy import LazyStepper, pays_to_be_lazy
+from brisknet.training.paging import reading_ahead
 from brisknet.training.trainer import DivergenceError, Fit
 
 
-def stepper_for(fit: Fit) -> Stepper:
-    state, recipe = fit.state, fit.recipe
+def _stepper_for(fit: Fit) -> Stepper:
+    state, recipe, inputs = fit.state, fit.recipe, fit.examples.inputs
     assert recipe.rule
     # Drawn only when needed, so that other fits use the generator exactly as scikit-learn does.
-    is_random = state.model.architecture.draws_noise or fit.examples.inputs.arrangement
-    if state.noise_seed is None and is_random:
+    if state.noise_seed is None and (state.model.architecture.draws_noise or inputs.arrangement):
         state.noise_seed = draw_seed(state.random)
     moments = state.moments_for(recipe.rule)
     update = Update(recipe.rule, moments, recipe.constants, recipe.alpha, recipe.decay)
-    return fit.backend.stepper(
-        Course(
-            state.model, fit.examples, fit.objective, update, recipe.batch_size,
-            seed=state.noise_seed or 0,
-        )
+    course = Course(
+        state.model, fit.examples, fit.objective, update, recipe.batch_size,
+        seed=state.noise_seed or 0, uses_bfloat16=recipe.uses_bfloat16,
     )  # fmt: skip
+    if fit.shards.ranks.count > 1:
+        return DataParallelStepper(fit.backend, course, fit.shards)
+    if pays_to_be_lazy(course):
+        return LazyStepper(fit.backend, course)
+    return reading_ahead(fit.backend.stepper(course), inputs.values)
 
 
-def take_epoch(fit: Fit, stepper: Stepper) -> tuple[float, float]:
+def take_epoch(fit: Fit) -> tuple[float, float]:
     """The mean loss over the epoch, with the L2 penalty, and the rate that it began with."""
-    state, recipe, order = fit.state, fit.recipe, fit.rows
-    rates = schedules.epoch_rates(recipe, state, fit.n_epochs, -(-len(order) // recipe.batch_size))
-    if recipe.shuffle:
+    state, recipe, order, batch = fit.state, fit.recipe, fit.rows, fit.recipe.batch_size
+    stepper = fit.stepper = fit.stepper or _stepper_for(fit)
+    rates = schedules.epoch_rates(recipe, state, fit.n_epochs, -(-len(order) // batch))
+    if recipe.shuffle and not fit.rows_done:
         state.random.shuffle(order)
-    total, stretch = 0.0, stepper.steps_per_run * recipe.batch_size
-    for start in range(0, len(order), stretch):
-        rows, first_step = order[start : start + stretch], state.steps
+    stretch = stepper.steps_per_run * batch
+    while True:
+        start, first_step = fit.rows_done, state.steps
+        rows = order[start : start + stretch]
         # Counted first: Ctrl-C surfaces just after the steps have been taken.
-        state.steps += -(-len(rows) // recipe.batch_size)
-        steps = slice(start // recipe.batch_size, (start + stretch) // recipe.batch_size)
+        state.steps += -(-len(rows) // batch)
+        steps = slice(start // batch, (start + stretch) // batch)
         these_rates = rates if isinstance(rates, float) else rates[steps]
         loss, squared_weights = stepper.run(rows, these_rates, first_step)
-        total += loss * recipe.loss_factor + 0.5 * recipe.alpha * squared_weights
-        if not math.isfinite(total):
+        fit.loss_so_far += loss * recipe.loss_factor + 0.5 * recipe.alpha * squared_weights
+        fit.rows_done += len(rows)
+        if fit.rows_done == len(order) or not math.isfinite(fit.loss_so_far):
             break
+        fit.checkpoint(False)
+    total, fit.loss_so_far, fit.rows_done = fit.loss_so_far, 0.0, 0
     state.rows_seen += len(order)
     return total / len(order), rates if isinstance(rates, float) else float(rates[0])
 
@@ -71,38 +80,48 @@ def _has_stalled(fit: Fit, rate: float) -> bool:
     return False
 
 
+def _judge_epoch(fit: Fit, loss: float, rate: float) -> bool:
+    """Record an epoch, and give whether it diverged and left the best earlier one to keep."""
+    state, recipe = fit.state, fit.recipe
+    if fit.best is None and not math.isfinite(loss):
+        raise DivergenceError(recipe)
+    fit.finish_epoch(loss, rate)
+    if fit.best is None:
+        state.plateau.observe(-loss, recipe.tolerance)
+    elif not (math.isfinite(loss) and math.isfinite(state.history["val_loss"][-1])):
+        state.moments = None
+        message = f"{DivergenceError(recipe)} The best weights before that are kept."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return True
+    elif state.plateau.observe(fit.val_scores[-1], recipe.tolerance):
+        fit.best[:] = state.model.state
+    return False
+
+
 def train_by_epochs(fit: Fit) -> None:
     state, recipe, current = fit.state, fit.recipe, fit.state.model.state
-    stepper = stepper_for(fit)
-    best: np.ndarray | None = current.copy() if recipe.early_stopping else None
-    for _ in range(recipe.epochs):
-        loss, rate = take_epoch(fit, stepper)
-        if best is None and not math.isfinite(loss):
-            raise DivergenceError(recipe)
-        fit.finish_epoch(loss, rate)
-        if best is None:
-            state.plateau.observe(-loss, recipe.tolerance)
-        elif not (math.isfinite(loss) and math.isfinite(state.history["val_loss"][-1])):
-            state.moments = None
-            message = f"{DivergenceError(recipe)} The best weights before that are kept."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    if recipe.early_stopping and fit.best is None:
+        fit.best = current.copy()
+    while not fit.has_ended and fit.n_epochs < recipe.epochs:
+        fit.checkpoint(False)
+        loss, rate = take_epoch(fit)
+        has_diverged = _judge_epoch(fit, loss, rate)
+        if not has_diverged and fit.should_stop():
             break
-        elif state.plateau.observe(fit.val_scores[-1], recipe.tolerance):
-            best[:] = current
-        if fit.should_stop() or _has_stalled(fit, rate):
-            break
+        fit.has_ended = has_diverged or _has_stalled(fit, rate)
     else:
-        if recipe.warns_at_limit:
+        fit.checkpoint(True)
+        if recipe.warns_at_limit and not fit.has_ended:
             warnings.warn(
                 f"Stochastic Optimizer: Maximum iterations ({recipe.epochs}) reached and the "
                 "optimization hasn't converged yet.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-    if best is None:
+    if fit.best is None:
         return
     if state.plateau.best == -math.inf and state.moments is not None:
         message = "No epoch had a finite validation score, so the last weights are kept."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     else:
-        current[:] = best
+        current[:] = fit.best

@@ -9,8 +9,10 @@ import numpy as np
 
 from brisknet.backends.array.batches import loss_terms, take
 from brisknet.backends.array.namespace import xp
-from brisknet.backends.contract import Backend, Examples, Labels, Model, Objective
+from brisknet.backends.contract import Backend, Model, Objective
+from brisknet.backends.rows import Labels, Rows
 from brisknet.formulas.activations import logistic
+from brisknet.training.shards import Selection
 
 # The quantile of the best constant guess, for losses that do not aim at the mean.
 MEDIAN_LOSSES = ("absolute_error", "huber")
@@ -32,58 +34,67 @@ class Validation:
     def __init__(
         self,
         backend: Backend,
-        examples: Examples,
+        inputs: Selection,
+        targets: Rows | Labels,
+        weights: np.ndarray | None,
         objective: Objective,
         loss_factor: float,
         scorer: Callable[[], float] | None = None,
         scores_by_loss: bool = False,
     ) -> None:
-        self._backend, self._examples, self._objective = (
-            backend,
-            examples,
-            replace(objective, smoothing=0.0),
-        )
-        self._loss_factor, self._scorer = loss_factor, scorer
-        self._scores_by_loss, weights = scores_by_loss, examples.weights
+        self._backend, self._inputs, self._targets = backend, inputs, targets
+        self._objective = replace(objective, smoothing=0.0)
+        self._loss_factor, self._scorer, self._scores_by_loss = loss_factor, scorer, scores_by_loss
+        size = max(1, BLOCK_VALUES // targets.width)
+        self._blocks = [slice(start, start + size) for start in range(0, len(inputs), size)]
         if weights is not None and not weights.any():
             raise ValueError("Every validation row has a weight of zero.")
-        self._weights = np.ones(examples.inputs.n_rows) if weights is None else weights
+        self._weights = np.ones(len(inputs)) if weights is None else weights
         self._is_regression = not objective.loss.endswith("log_loss")
-        if self._is_regression and examples.inputs.n_rows < 2 and not scores_by_loss:
+        if self._is_regression and len(inputs) < 2 and not scores_by_loss:
             raise ValueError(
                 "The validation set is too small: a regression's score needs two rows. "
                 "Raise validation_fraction, or give more data."
             )
 
-    def outputs(self, model: Model) -> np.ndarray:
-        return self._backend.read(model, self._examples.inputs, "identity")[0]
+    def outputs(self, model: Model, part: slice = slice(None)) -> np.ndarray:
+        return self._inputs.read(lambda rows: self._backend.read(model, rows, "identity")[0], part)
 
     def __call__(self, model: Model) -> Scores:
-        outputs = self.outputs(model)
+        losses, guesses = [], []
         with np.errstate(all="ignore"):
-            loss = self.mean_loss(outputs)
-            if not (math.isfinite(loss) and np.isfinite(outputs).all()):
+            for part in self._blocks:
+                outputs = self.outputs(model, part)
+                if not np.isfinite(outputs).all():
+                    return Scores(math.nan, math.nan)
+                losses.append(self._losses(outputs, part))
+                is_choice = isinstance(self._targets, Labels)
+                guesses.append(outputs.argmax(axis=1) if is_choice else outputs)
+            loss = float(self._mean(np.concatenate(losses)))
+            if not math.isfinite(loss):
                 return Scores(math.nan, math.nan)
-            score = float(self._scorer() if self._scorer else self._score(outputs, loss))
+            scorer = self._scorer
+            score = float(scorer() if scorer else self._score(np.concatenate(guesses), loss))
         return Scores(loss * self._loss_factor, score if math.isfinite(score) else math.nan)
 
     def _mean(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(np.einsum("i,i...", self._weights, values) / self._weights.sum())
 
+    def _losses(self, outputs: np.ndarray, part: slice) -> np.ndarray:
+        y = take(self._targets, part, outputs.dtype)
+        return np.asarray(loss_terms(self._objective, outputs, y, outputs.dtype)[0])
+
     def mean_loss(self, outputs: np.ndarray) -> float:
-        size, losses = max(1, BLOCK_VALUES // outputs.shape[1]), []
-        for start in range(0, len(outputs), size):
-            rows = slice(start, start + size)
-            y = take(self._examples.targets, rows, outputs.dtype)
-            losses.append(loss_terms(self._objective, outputs[rows], y)[0])
+        losses = [self._losses(outputs[part], part) for part in self._blocks]
         return float(self._mean(np.concatenate(losses)))
 
     def _score(self, outputs: np.ndarray, loss: float) -> np.ndarray | float:
+        """For a choice among classes, `outputs` are the chosen ones."""
         if self._scores_by_loss:
             return -loss * self._loss_factor
-        targets, name = self._examples.targets, self._objective.loss
+        targets, name = self._targets, self._objective.loss
         if isinstance(targets, Labels):
-            return self._mean(outputs.argmax(axis=1) == targets.values)
+            return self._mean(outputs == targets.values)
         if not self._is_regression:
             return self._mean(((outputs > 0) == targets.values).all(axis=1))
         y = take(targets, slice(None), np.dtype(np.float64))

@@ -1,55 +1,76 @@
 """Taking a batch from the data, and its loss."""
 
-import numpy as np
-from scipy import sparse, special
+from typing import Any
 
-from brisknet.backends.array.namespace import xp
-from brisknet.backends.array.operations import row_keys
-from brisknet.backends.contract import Arrangement, Labels, Objective, Rows
+import numpy as np
+from scipy import sparse
+
+from brisknet.backends.array.arrays import NUMPY, Arrays
+from brisknet.backends.array.draws import Draws
+from brisknet.backends.contract import Objective
+from brisknet.backends.rows import Arrangement, Labels, Rows
 from brisknet.formulas import augmentation
 from brisknet.formulas.losses import LOSSES
 from brisknet.layers.operations import Tensor
 
 
-def take(
-    source: Rows | Labels, rows: np.ndarray | slice, dtype: np.dtype, seed: int = 0, step: int = 0
-) -> Tensor:
-    """Some rows, as the network sees them. `seed` and `step` key any shifts and flips."""
-    batch = source.values[rows]
+def stored_rows(source: Rows | Labels, rows: np.ndarray | slice) -> Any:
+    """Some rows, on the host. Those that stay sparse are scaled here."""
     if isinstance(source, Labels):
-        return (batch[:, None] == np.arange(source.width)).astype(dtype)
-    if source.scaling and source.is_sparse:
-        batch = batch @ sparse.diags_array(source.scaling.factor)
-    elif source.scaling:
-        batch = (batch - source.scaling.shift) * source.scaling.factor
-    if source.arrangement:
-        keys = row_keys(seed, augmentation.STREAM, step, len(batch))
-        batch = _arranged(batch, source.arrangement, keys)
-    return batch.astype(dtype, copy=False)
+        return source.values[rows]
+    batch = source.values[rows if source.picks is None else source.picks[rows]]
+    if source.is_sparse:
+        return batch @ sparse.diags_array(source.scaling.factor) if source.scaling else batch
+    return batch.toarray() if source.is_csr else batch
 
 
-def _arranged(batch: np.ndarray, arrangement: Arrangement, keys: np.ndarray) -> np.ndarray:
-    grid, draws = arrangement.grid, np.arange(augmentation.FLIP_DRAW + 1, dtype=np.uint32)[:, None]
+def prepared(
+    arrays: Arrays, source: Rows | Labels, batch: Tensor, dtype: np.dtype, draws: Draws
+) -> Tensor:
+    """Stored rows, as the network sees them."""
+    if isinstance(source, Labels):
+        batch = batch[:, None] == arrays.constant(np.arange(source.width), np.int32)
+    elif not source.is_sparse:
+        if source.scaling:
+            shift, factor = (arrays.constant(each, np.float64) for each in source.scaling)
+            batch = (batch - shift) * factor
+        if source.arrangement:
+            batch = _arranged(arrays, batch, source.arrangement, draws)
+    return arrays.cast(batch, dtype)
+
+
+def take(source: Rows | Labels, rows: np.ndarray | slice, dtype: np.dtype) -> Tensor:
+    return prepared(NUMPY, source, stored_rows(source, rows), dtype, Draws(NUMPY))
+
+
+def _arranged(arrays: Arrays, batch: Tensor, arrangement: Arrangement, draws: Draws) -> Tensor:
+    grid, n_rows = arrangement.grid, len(batch)
+    keys = draws.row_keys(augmentation.STREAM, n_rows)
+    is_flipped = augmentation.flip_draw(keys, draws.words(augmentation.FLIP_DRAW)) > 0
     if arrangement.channels_first:
-        batch = np.moveaxis(batch.reshape(len(batch), -1, *grid), 1, -1)
-    batch = batch.reshape(len(batch), *grid, -1)
+        batch = batch.reshape(n_rows, -1, np.prod(grid)).swapaxes(1, 2)
+    batch = batch.reshape(n_rows, *grid, -1)
     for axis, (length, reach) in enumerate(zip(grid, arrangement.reaches, strict=True)):
-        shifts = augmentation.shift_draw(keys, draws[axis], 2 * reach + 1).astype(int) - reach
-        may_flip = arrangement.flips and axis == len(grid) - 1
-        flips = may_flip & (augmentation.flip_draw(keys, draws[augmentation.FLIP_DRAW]) > 0)
+        shifts = augmentation.shift_draw(keys, draws.words(axis), 2 * reach + 1)
         index = augmentation.source_index(
-            xp, np.arange(length), length, shifts[:, None], flips[:, None]
-        )
-        others = [each for each in range(1, batch.ndim) if each != axis + 1]
-        batch = np.take_along_axis(batch, np.expand_dims(index, others), axis + 1)
-    return batch.reshape(len(batch), -1)
+            arrays.xp, arrays.constant(np.arange(length), np.int64), length,
+            arrays.cast(shifts, np.int64) - reach,
+            is_flipped & (arrangement.flips and axis == len(grid) - 1),
+        )  # fmt: skip
+        along = (length if each == axis else 1 for each in range(len(grid) + 1))
+        batch = arrays.take_along_axis(batch, index.reshape(n_rows, *along), axis + 1)
+    return batch.reshape(n_rows, -1)
 
 
-def loss_terms(objective: Objective, z: np.ndarray, y: np.ndarray) -> tuple[Tensor, Tensor]:
+def loss_terms(
+    objective: Objective, z: Tensor, y: Tensor, dtype: np.dtype, arrays: Arrays = NUMPY
+) -> tuple[Tensor, Tensor]:
     """Each row's loss, and its derivative by z."""
-    setting, gain = (np.asarray(each, z.dtype) for each in (objective.setting, objective.gain))
+    setting, gain = (arrays.constant(each, dtype) for each in (objective.setting, objective.gain))
     if objective.loss == "softmax_log_loss":
-        z = special.log_softmax(z, axis=1)
-    kept, spread = objective.blend(z.shape[1])
-    cost, dz = LOSSES[objective.loss](xp, z, y * kept + spread, setting)
+        z = arrays.log_softmax(z)
+    if objective.smoothing:
+        kept, spread = objective.blend(z.shape[1])
+        y = y * kept + spread
+    cost, dz = LOSSES[objective.loss](arrays.xp, z, y, setting)
     return (gain * cost).sum(axis=1), gain * dz

@@ -1,11 +1,11 @@
 """The layers' primitive operations, on matrices with one row per example."""
 
 import numpy as np
-from scipy import special
 
-from brisknet.backends.array.namespace import xp
+from brisknet.backends.array.arrays import Arrays
+from brisknet.backends.array.draws import Draws
 from brisknet.backends.array.windows import fold, shares, unfold
-from brisknet.backends.contract import Model
+from brisknet.backends.contract import Course, Model
 from brisknet.formulas import noise, normalisation
 from brisknet.formulas.activations import Nonlinearity
 from brisknet.formulas.interpolation import neighbours
@@ -13,24 +13,19 @@ from brisknet.layers.operations import Lookup, Parameters, Tensor
 from brisknet.layers.window import Window
 
 
-def row_keys(seed: int, stream: int, step: int, n_rows: int) -> np.ndarray:
-    # As arrays, since NumPy warns when scalars wrap around.
-    seeds, streams, steps = np.array([[seed], [stream], [step % 2**32]], np.uint32)
-    return np.asarray(noise.row_key(seeds, streams, steps, np.arange(n_rows, dtype=np.uint32)))
-
-
 class ArrayOperations:
-    """`step` counts the steps before this one. A full batch has `batch_size` rows."""
+    """With a `course`, they also keep the gradient. `state` is the model's, where `arrays` work."""
 
-    def __init__(
-        self, model: Model, training: bool = False, seed: int = 0, batch_size: int = 1
-    ) -> None:
-        self.theta, self.running = model.theta, model.running
-        self.training, self.seed, self.batch_size = training, seed, batch_size
-        self.gradient = np.zeros(self.theta.shape, self.theta.dtype)
-        self.step = 0
+    def __init__(self, arrays: Arrays, model: Model, course: Course | None = None) -> None:
+        self.arrays, self.xp, self.dtype = arrays, arrays.xp, model.theta.dtype
+        self.state, size = arrays.place(model.state), model.theta.size
+        self.theta, self.running = self.state[:size], self.state[size:]
+        self.training, self._course = bool(course and course.training), course
+        self._share = course.share if course else None
+        self.draws = Draws(arrays, course.seed if course else 0, self._share)
+        self.gradient = arrays.zeros((size if course else 0,), self.dtype)
 
-    def _weights(self, parameters: Parameters) -> np.ndarray:
+    def _weights(self, parameters: Parameters) -> Tensor:
         return self.theta[parameters.weights].reshape(parameters.fan_in, parameters.outputs)
 
     @staticmethod
@@ -55,48 +50,55 @@ class ArrayOperations:
         self.gradient[parameters.weights] = (self._inputs(x, parameters, window).T @ dz).ravel()
         self.gradient[parameters.biases] = dz.sum(axis=0)
 
-    def _picks(self, x: Tensor, lookup: Lookup) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _picks(self, x: Tensor, lookup: Lookup) -> list[tuple[Tensor, Tensor]]:
         """For each of a position's two neighbours: its row of the weights, and its share."""
+        constant = self.arrays.constant
         last, gains = (
-            np.array(each, x.dtype) for each in (np.subtract(lookup.rows, 1), lookup.gains)
+            constant(each, self.dtype) for each in (np.subtract(lookup.rows, 1), lookup.gains)
         )
-        below, *shares = neighbours(xp, x, last, gains)
-        rows = below.astype(int) + lookup.starts[:-1]
+        below, *shares = neighbours(self.xp, x, last, gains)
+        rows = self.arrays.cast(below, np.int64) + constant(lookup.starts[:-1], np.int64)
         return [(rows + offset, share[..., None]) for offset, share in enumerate(shares)]
 
+    def _feature_of_each_table(self, lookup: Lookup) -> Tensor:
+        counts = lookup.tables_per_feature
+        return self.arrays.constant(np.repeat(np.arange(len(counts)), counts), np.int64)
+
     def embed(self, x: Tensor, parameters: Parameters, lookup: Lookup) -> Tensor:
-        picked = sum(
-            share * self._weights(parameters)[rows] for rows, share in self._picks(x, lookup)
-        )
-        return np.add.reduceat(picked, lookup.firsts[:-1], axis=1).reshape(len(x), -1)
+        weights, n_features = self._weights(parameters), len(lookup.tables_per_feature)
+        below, above = (share * weights[rows] for rows, share in self._picks(x, lookup))
+        sums = self.arrays.zeros((n_features, len(x), parameters.outputs), self.dtype)
+        tables = (below + above).swapaxes(0, 1)
+        self.arrays.add_at(sums, self._feature_of_each_table(lookup), tables)
+        return sums.swapaxes(0, 1).reshape(len(x), -1)
 
     def embedding_gradient(
         self, x: Tensor, dq: Tensor, parameters: Parameters, lookup: Lookup
     ) -> None:
-        by_table = dq.reshape(len(dq), -1, parameters.outputs).repeat(
-            lookup.tables_per_feature, axis=1
-        )
-        gradient = self.gradient[parameters.weights].reshape(parameters.shape)
-        gradient[:] = 0
+        width = parameters.outputs
+        by_table = dq.reshape(len(dq), -1, width)[:, self._feature_of_each_table(lookup)]
+        gradient = self.arrays.zeros(parameters.shape, self.dtype)
         for rows, share in self._picks(x, lookup):
-            np.add.at(gradient, rows, share * by_table)
+            self.arrays.add_at(gradient, rows.ravel(), (share * by_table).reshape(-1, width))
+        self.gradient[parameters.weights] = gradient.ravel()
 
     def activate(self, h: Nonlinearity, z: Tensor) -> Tensor:
-        return h.forward(xp, z)
+        return h.forward(self.xp, z)
 
     def activation_gradient(self, h: Nonlinearity, kept: Tensor, dq: Tensor) -> Tensor:
-        return h.backward(xp, kept, dq)
+        return h.backward(self.xp, kept, dq)
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
 
     def dropout(self, x: Tensor, rate: float, stream: int) -> Tensor:
-        keys = row_keys(self.seed, stream, self.step, len(x))
-        bits = noise.draw(keys[:, None], np.arange(x.shape[1], dtype=np.uint32))
-        return noise.dropout(xp, x, bits, noise.dropout_threshold(rate), 1 / (1 - rate))
+        bits = noise.draw(
+            self.draws.row_keys(stream, len(x)), self.draws.words(np.arange(x.shape[1]))
+        )
+        return noise.dropout(self.xp, x, bits, noise.dropout_threshold(rate), 1 / (1 - rate))
 
     def log_softmax(self, z: Tensor) -> Tensor:
-        return special.log_softmax(z, axis=1)
+        return self.arrays.log_softmax(z)
 
     def max_pool(self, x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
         patches = unfold(x, window, fill=-np.inf)
@@ -112,21 +114,44 @@ class ArrayOperations:
     def average_pool_gradient(self, dq: Tensor, window: Window) -> Tensor:
         return fold(dq.reshape(len(dq), -1, 1, window.channels) * shares(window, dq.dtype), window)
 
+    def _batch_mean(self, values: Tensor, n_rows: int, dtype: np.dtype) -> Tensor:
+        """Over the whole batch, wherever its rows are, of two arrays that are means over ours."""
+        if not self._share:
+            return values
+        sums = np.array([self.arrays.to_host(each) for each in values], np.float64) * n_rows
+        means = self._share.add_up(sums) / self._share.n_rows
+        return self.arrays.place(means.astype(dtype))
+
+    def _batch_statistics(self, values: Tensor, n_rows: int, averages: Tensor) -> Tensor:
+        """The mean and variance, which also move the running `averages`."""
+        assert self._course
+        arrays, share = self.arrays, self._share
+        mean = values.mean(axis=0)
+        variance = ((values - mean) ** 2).mean(axis=0)
+        whole, full = (
+            (share.n_rows, share.batch_size) if share else (n_rows, self._course.batch_size)
+        )
+        if share:
+            mean, variance = (arrays.cast(each, np.float64) for each in (mean, variance))
+            mean, square = self._batch_mean((mean, variance + mean * mean), n_rows, np.dtype(float))
+            variance = self.xp.maximum(square - mean * mean, 0.0)
+            mean, variance = (arrays.cast(each, self.dtype) for each in (mean, variance))
+        count, fullness = (
+            arrays.constant(each, self.dtype)
+            for each in (len(values) // n_rows * whole, whole / full)
+        )
+        number = arrays.cast(self.draws.step + 1, self.dtype)
+        averages[0], averages[1] = normalisation.running_averages(
+            self.xp, averages, mean, variance, count, number, fullness
+        )
+        return mean, variance
+
     def normalise(self, x: Tensor, parameters: Parameters, running: slice) -> tuple[Tensor, Tensor]:
         values, averages = x.reshape(-1, parameters.outputs), self.running[running].reshape(2, -1)
-        mean, variance = averages
-        if self.training:
-            mean, variance = values.mean(axis=0), values.var(axis=0)
-            averages[:] = normalisation.running_averages(
-                xp,
-                tuple(averages),
-                mean,
-                variance,
-                len(values),
-                self.step + 1,
-                len(x) / self.batch_size,
-            )
-        inverse = normalisation.inverse_deviation(xp, variance)
+        mean, variance = (
+            self._batch_statistics(values, len(x), averages) if self.training else averages
+        )
+        inverse = normalisation.inverse_deviation(self.xp, variance)
         scale, bias = self.theta[parameters.weights] * inverse, self.theta[parameters.biases]
         return normalisation.normalise(values, mean, scale, bias).reshape(x.shape), (mean, inverse)
 
@@ -135,8 +160,11 @@ class ArrayOperations:
     ) -> Tensor:
         mean, inverse = used
         centred, dq = x.reshape(-1, parameters.outputs) - mean, dq.reshape(-1, parameters.outputs)
-        sums = self.gradient[parameters.biases] = dq.sum(axis=0)
-        moments = self.gradient[parameters.weights] = (dq * centred).sum(axis=0) * inverse
+        sums, moments = self._batch_mean(
+            (dq.sum(axis=0), (dq * centred).sum(axis=0)), len(x), self.dtype
+        )
+        moments = moments * inverse
+        self.gradient[parameters.biases], self.gradient[parameters.weights] = sums, moments
         drift, spread = 0.0, 0.0
         if self.training:
             drift, spread = normalisation.through_statistics(sums, moments, inverse, len(dq))

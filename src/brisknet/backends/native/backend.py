@@ -1,13 +1,16 @@
 """Choosing a plan for a request, and binding the request's arrays to it."""
 
+from typing import Any
+
 import numpy as np
 
+from brisknet import memory
 from brisknet.backends.contract import (
     ColumnSums,
     Course,
     Model,
     NotFiniteError,
-    Rows,
+    Updating,
     require_width,
 )
 from brisknet.backends.native import sharing
@@ -18,7 +21,8 @@ from brisknet.backends.native.planning.plans import reading_plan, survey_plan
 from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
 from brisknet.backends.native.run import Run
-from brisknet.backends.native.stepper import NativeStepper
+from brisknet.backends.native.stepper import NativeStepper, native_updating
+from brisknet.backends.rows import Rows
 from brisknet.threads import available_threads
 
 
@@ -28,6 +32,10 @@ class NativeBackend:
         assert target
         self._library = library_for(target, dtype)
         self._most_threads = int(n_threads or available_threads())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The kernels' addresses mean nothing in another process."""
+        return NativeBackend, (self._library.dtype, self._most_threads)
 
     def _require_precision(self, model: Model) -> None:
         if model.theta.dtype != self._library.dtype:
@@ -65,9 +73,12 @@ class NativeBackend:
         require_width("X", inputs.width, architecture.n_inputs)
         split = sharing.reading_split(architecture, library.lanes, inputs, self._most_threads)
         plan, widths = reading_plan(library, architecture, split, sources.kind_of(inputs), readout)
+        memory.require(n_rows * sum(widths) * library.dtype.itemsize, "The result")
         out = np.empty(n_rows * sum(widths), library.dtype)
         bindings = sources.bindings("x", inputs, library.dtype)
-        if inputs.is_sparse and not np.isfinite(bindings["values"]).all():
+        if inputs.picks is not None:
+            bindings["order"] = inputs.picks
+        if inputs.is_csr and not np.isfinite(bindings["values"]).all():
             raise NotFiniteError(library.dtype)
 
         slots = sharing.forward_slots(architecture, library.lanes, split.batch)
@@ -86,3 +97,7 @@ class NativeBackend:
     def stepper(self, course: Course) -> NativeStepper:
         self._require_precision(course.model)
         return NativeStepper(self._library, course, self._most_threads)
+
+    def updating(self, course: Course, gradient: np.ndarray) -> Updating:
+        self._require_precision(course.model)
+        return native_updating(self._library, course, gradient)

@@ -30,6 +30,7 @@ from brisknet.backends.native.kernels import (
     winograd,
     wishes,
 )
+from brisknet.backends.rows import STORED_DTYPES
 
 # A group is compiled whole on first use, so no later architecture of its kind waits for LLVM.
 GROUPS: dict[str, tuple[Kernel, ...]] = {
@@ -43,6 +44,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         layout.copy_exactly,
         layout.transpose,
         gather.one_hot,
+        sparse.spread,
         sparse.sparse_linear,
         sparse.sparse_weight_gradient,
         elementwise.add,
@@ -53,7 +55,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         embedding.embedding_gradient,
         windows.clear,
         statistics.column_sums,
-        *gather.GATHER.values(),
+        *(gather.GATHER[dtype] for dtype in STORED_DTYPES),
         *elementwise.ACTIVATE.values(),
         *elementwise.ACTIVATION_GRADIENT.values(),
         *loss.LOSS.values(),
@@ -77,6 +79,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         *pooling.MAX_POOL.values(),
         *(kernel for transforms in winograd.TRANSFORMS.values() for kernel in transforms),
     ),
+    "formats": tuple(each for dtype, each in gather.GATHER.items() if dtype not in STORED_DTYPES),
 }
 GROUP_OF = {kernel: group for group, kernels in GROUPS.items() for kernel in kernels}
 

@@ -4,7 +4,8 @@ import functools
 
 import numpy as np
 
-from brisknet.backends.contract import CACHE_LINE
+from brisknet import memory
+from brisknet.backends.contract import CACHE_LINE, Share
 from brisknet.backends.native import helpers
 from brisknet.backends.native.kernels.team import LINE, Control
 from brisknet.backends.native.library import Library
@@ -16,6 +17,7 @@ PAGE = 4096
 
 
 def allocate(n_bytes: int) -> np.ndarray:
+    memory.require(n_bytes, "A batch of this size through this network")
     return np.empty(n_bytes, np.uint8)
 
 
@@ -30,10 +32,11 @@ class Run:
         # A page between threads' scratch keeps one's prefetcher from taking the other's lines.
         local_bytes = plan.local_bytes + (PAGE if program.n_threads > 1 else 0)
         n_bytes = 8 * n_words + plan.shared_bytes + local_bytes * program.n_threads
-        memory = allocate(n_bytes + 2 * CACHE_LINE)
-        start = memory.ctypes.data
+        block = allocate(n_bytes + 2 * CACHE_LINE)
+        start = block.ctypes.data
         self._address = start + -start % (2 * CACHE_LINE)
-        self._words = memory[self._address - start :][: 8 * n_words].view(np.int64)
+        block = block[self._address - start :]
+        self._words, self._shared = block[: 8 * n_words].view(np.int64), block[8 * n_words :]
         self._words[:] = 0
         shared = self._address + 8 * n_words
         self._words[: Control.FLUSH + 1] = (
@@ -65,6 +68,15 @@ class Run:
         while wake_helpers and self._absent:
             helpers.submit(functools.partial(self._help, self._absent.pop()))
         self._library.lead(self._address)
+
+    def launch_with_others(self, n_rows: int, share: Share, wake_helpers: bool) -> None:
+        """One step, which stops wherever it needs the sums of other processes."""
+        done = 0
+        for phase, pool in (*self._plan.meetings, (self._plan.n_phases, None)):
+            self._words[Control.N_PHASES], done = phase - done, phase
+            self.launch(0, n_rows, wake_helpers)
+            if pool:
+                pool(self._shared, share, n_rows)
 
     def dismiss(self) -> None:
         """Tell helpers not to wait for another launch."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from brisknet.architecture import Architecture
-from brisknet.backends.contract import Rows
+from brisknet.backends.rows import Rows
 
 MOST_CHUNK_ROWS = 256
 GRID_CHUNKS = 8
@@ -16,6 +16,7 @@ SLOTS_WORTH_A_THREAD = 25_000
 SLOTS_WORTH_WAKING = 1_500_000
 SLOTS_SURE_TO_SHARE = 4_000_000
 SLOTS_PER_RUN = 500_000_000
+VALUES_PER_RUN = 2**23  # of input, which may all have to be fetched from disk first
 SLOTS_PER_ROW = 100
 SLOTS_PER_UPDATE = 24  # of one vector of theta
 READING_CHUNKS_PER_THREAD = 4

@@ -4,22 +4,60 @@ import time
 
 import numpy as np
 
-from brisknet.backends.contract import CACHE_LINE, Course, Totals, padded_copy, padded_zeros
+from brisknet.backends.contract import (
+    CACHE_LINE,
+    Course,
+    Totals,
+    Updating,
+    padded_copy,
+    padded_zeros,
+)
 from brisknet.backends.native import sharing
 from brisknet.backends.native.governor import Governor
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning import sources
-from brisknet.backends.native.planning.plans import training_plan
+from brisknet.backends.native.planning.plans import training_plan, updating_plan
+from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.run import Run
+from brisknet.backends.rows import require_within
 
 LINE_WORDS = CACHE_LINE // 8
+
+
+def _update_bindings(course: Course) -> sources.Bindings:
+    update = course.update
+    return {
+        "theta": course.model.theta,
+        "moments": update.moments,
+        "constants": np.array(update.constants, np.float64),
+        "alpha": float(update.alpha),
+        "decay": float(update.decay),
+    }
+
+
+def _totals_for(plan: Plan) -> np.ndarray:
+    return padded_zeros(LINE_WORDS * plan.n_totals, np.dtype(np.float64))[::LINE_WORDS]
+
+
+def native_updating(library: Library, course: Course, gradient: np.ndarray) -> Updating:
+    plan = updating_plan(library, course.model.architecture, course.batch_size, course.update.rule)
+    run, rates, totals = Run(library, plan, flush_subnormals=True), np.empty(1), _totals_for(plan)
+    run.bind({**_update_bindings(course), "gradient": gradient, "rates": rates, "totals": totals})
+
+    def apply(rate: float, step: int, n_rows: int) -> float:
+        rates[0], totals[:] = rate, 0
+        run.bind({"first_step": step})
+        run.launch(0, n_rows, wake_helpers=False)
+        return float(totals.sum())
+
+    return apply
 
 
 class NativeStepper:
     def __init__(self, library: Library, course: Course, most_threads: int) -> None:
         self._runs: dict[int, Run] = {}
         self._library, self._course = library, course
-        model, examples, update = course.model, course.examples, course.update
+        model, examples, share = course.model, course.examples, course.share
         architecture, dtype, batch = model.architecture, library.dtype, course.batch_size
         self._step_slots = sharing.step_slots(architecture, library.lanes, batch)
         worth = sharing.training_threads(self._step_slots, most_threads)
@@ -31,6 +69,10 @@ class NativeStepper:
 
         n_examples = examples.inputs.n_rows
         worth_a_run = int(sharing.SLOTS_PER_RUN // self._step_slots)
+        if not examples.inputs.is_csr:
+            worth_a_run = min(
+                worth_a_run, sharing.VALUES_PER_RUN // (batch * architecture.n_inputs)
+            )
         self.steps_per_run = max(1, min(worth_a_run, -(-n_examples // batch)))
         self._rates = np.empty(self.steps_per_run)
         self._order = np.empty(min(self.steps_per_run * batch, n_examples), np.int64)
@@ -38,14 +80,12 @@ class NativeStepper:
         per_output[0], per_output[1] = course.objective.setting, course.objective.gain
         weights, (kept, spread) = examples.weights, course.objective.blend(architecture.n_outputs)
         self._bindings: sources.Bindings = {
-            "theta": model.theta,
+            **_update_bindings(course),
             "running": model.running,
             "kept": float(kept),
             "spread": float(spread),
-            "moments": update.moments,
-            "constants": np.array(update.constants, np.float64),
-            "alpha": float(update.alpha),
-            "decay": float(update.decay),
+            "whole_batch": share.batch_size if share else batch,
+            "places": share.places if share else 0,
             "settings": padded_copy(per_output[0], dtype),
             "gains": padded_copy(per_output[1], dtype),
             "weights": 0 if weights is None else np.ascontiguousarray(weights, np.float64),
@@ -69,8 +109,7 @@ class NativeStepper:
             )  # fmt: skip
             if not self._runs:
                 # Plans for any number of threads have the same totals, and add to them in turn.
-                totals = padded_zeros(LINE_WORDS * plan.n_totals, np.dtype(np.float64))
-                self._bindings["totals"], self._totals = totals, totals[::LINE_WORDS]
+                self._bindings["totals"] = self._totals = _totals_for(plan)
             self._runs[threads] = Run(self._library, plan, flush_subnormals=True)
             self._runs[threads].bind(self._bindings)
         return self._runs[threads]
@@ -79,8 +118,7 @@ class NativeStepper:
         n_rows, batch, governor = len(order), self._course.batch_size, self._governor
         n_steps, rows = -(-n_rows // batch), self._order[:n_rows]
         rows[:] = order
-        if np.maximum.reduce(rows.view(np.uint64)) >= self._course.examples.inputs.n_rows:
-            raise ValueError("The order names rows that the examples do not have.")
+        require_within(rows, self._course.examples.inputs.n_rows)
         self._rates[:n_steps] = rates
         self._totals.fill(0)
         self._slots_so_far += n_steps * self._step_slots
@@ -91,7 +129,11 @@ class NativeStepper:
             stop = min(n_rows, start + batch * governor.steps_left()) if governor else n_rows
             run.bind({"first_step": first_step})
             began = time.perf_counter()
-            run.launch(start, stop, is_worth_waking)
+            if share := self._course.share:
+                run.bind({"rows_elsewhere": share.n_rows - n_rows})
+                run.launch_with_others(n_rows, share, is_worth_waking)
+            else:
+                run.launch(start, stop, is_worth_waking)
             if governor:
                 governor.record((stop - start) / batch, time.perf_counter() - began)
             start = stop

@@ -15,7 +15,13 @@ import platformdirs
 from brisknet.files import write_atomically
 
 DIGEST_BYTES = hashlib.sha256().digest_size
-GENERATORS = ("formulas", "backends/native/codegen", "backends/native/kernels")
+GENERATORS = (
+    "formulas",
+    "backends",
+    "backends/native",
+    "backends/native/codegen",
+    "backends/native/kernels",
+)
 
 
 def cache_folder() -> Path:

@@ -26,7 +26,7 @@ class Target:
     widest_panel: int
 
 
-_AVX2 = ("avx", "avx2", "fma", "bmi", "bmi2", "popcnt", "prfchw")
+_AVX2 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2", "popcnt", "prfchw")
 _AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl")
 
 # Best first.

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 Operand: TypeAlias = "Value | int | float"
+FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Type:
     lanes: int = 1
 
     def __str__(self) -> str:
-        element = {32: "float", 64: "double"}[self.bits] if self.kind == "f" else f"i{self.bits}"
+        element = FLOAT_NAMES[self.bits] if self.kind == "f" else f"i{self.bits}"
         return element if self.lanes == 1 else f"<{self.lanes} x {element}>"
 
     @property

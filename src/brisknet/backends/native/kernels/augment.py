@@ -4,6 +4,7 @@ from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Flag, Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import INT, UINT32, Value
 from brisknet.backends.native.codegen.vector_math import VectorMath
+from brisknet.backends.native.kernels.gather import data_row
 from brisknet.formulas import augmentation, noise
 
 RANK = 3
@@ -22,11 +23,12 @@ def arrange(
     flips: Flag,
     seed: Int,
     step: Int,
+    places: Ints,
     first_row: Int,
 ) -> None:
     """For each of three axes, `axes` gives its length, stride in x, reach and number."""
     with k.loop(rows) as row:
-        parts = (seed, k.value(augmentation.STREAM), step, first_row + row)
+        parts = (seed, k.value(augmentation.STREAM), step, data_row(k, places, first_row + row))
         key = noise.row_key(*(part.to(UINT32) for part in parts))
         is_flipped = flips & (
             augmentation.flip_draw(key, k.value(augmentation.FLIP_DRAW, UINT32)) > 0

@@ -1,9 +1,10 @@
 """Kernels that trace an element-wise formula over rows of scratch. `out` may be an input."""
 
 from brisknet.backends.native.codegen.builder import Builder
-from brisknet.backends.native.codegen.kernel import Int, Real, Reals, kernel
+from brisknet.backends.native.codegen.kernel import Int, Ints, Real, Reals, kernel
 from brisknet.backends.native.codegen.values import UINT32
 from brisknet.backends.native.codegen.vector_math import VectorMath
+from brisknet.backends.native.kernels.gather import data_row
 from brisknet.formulas import noise
 from brisknet.formulas.activations import NONLINEARITIES, Nonlinearity
 
@@ -57,12 +58,14 @@ def dropout(
     seed: Int,
     stream: Int,
     step: Int,
+    places: Ints,
     first_row: Int,
     threshold: Int,
     boost: Real,
 ) -> None:
     with k.loop(rows) as row:
-        key = noise.row_key(*(part.to(UINT32) for part in (seed, stream, step, first_row + row)))
+        place = data_row(k, places, first_row + row)
+        key = noise.row_key(*(part.to(UINT32) for part in (seed, stream, step, place)))
         with k.loop(columns, step=k.lanes) as column:
             bits = noise.draw(key, k.lane_numbers(UINT32) + column.to(UINT32))
             at = row * stride + column

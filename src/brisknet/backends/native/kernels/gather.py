@@ -3,17 +3,21 @@
 Batch row r is row `order[first + r]` of the data, or row `first + r` where `order` is null.
 """
 
+from dataclasses import replace
+
+import numpy as np
+
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Int32s, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import (
     FLOAT32,
     FLOAT64,
     INT32,
-    UINT8,
     Pointer,
     Type,
     Value,
 )
+from brisknet.backends.rows import least_precision
 
 CACHE_LINE = 64
 BYTES_AHEAD = 4096
@@ -25,6 +29,13 @@ def data_row(k: Builder, order: Pointer, position: Value) -> Value:
     with k.when(order.address != 0):
         row.set(order[position])
     return row.get()
+
+
+def _numbers(k: Builder, bits: Value, dtype: np.dtype) -> Value:
+    if not dtype.isnative:
+        bits = k.intrinsic(f"bswap.{bits.type.suffix}", bits.type, bits)
+    numbers = bits.view(replace(bits.type, kind=dtype.kind.replace("b", "u")))
+    return numbers.to(FLOAT32) if (dtype.kind, dtype.itemsize) == ("f", 2) else numbers
 
 
 @kernel
@@ -44,10 +55,11 @@ def _gather(
     first_column: Int,
     columns: Int,
     not_finite: Ints,
-    stored: Type,
+    dtype: np.dtype,
 ) -> None:
     """Scale in the wider of the two types, so that large offsets go before any rounding."""
-    wide = FLOAT64 if stored == FLOAT64 else k.real
+    stored = Type("u", 8 * dtype.itemsize)
+    wide = FLOAT64 if least_precision(dtype) == np.float64 else k.real
     shifts, factors = (Pointer.at(each, wide) + first_column for each in (shift, factor))
     source = source + first_column * column_bytes
     item_bytes = stored.bits // 8
@@ -57,7 +69,7 @@ def _gather(
     probe = k.variable(0, bits)
 
     def convert(values: Value, column: Value, mask: Value | None) -> Value:
-        scaled = k.variable(values.to(wide))
+        scaled = k.variable(_numbers(k, values, dtype).to(wide))
         with k.when(shift != 0):
             scaled.set((scaled.get() - shifts.load(column, mask)) * factors.load(column, mask))
         converted = scaled.get().to(k.real)
@@ -90,9 +102,10 @@ def _gather(
         not_finite[0] = 1
 
 
+_CODES = ("b1", "i1", "u1", "i2", "u2", "f2", "i4", "u4", "f4", "i8", "u8", "f8")
 GATHER = {
-    name: _gather.variant(name, stored=stored)
-    for name, stored in (("float64", FLOAT64), ("float32", FLOAT32), ("uint8", UINT8))
+    dtype: _gather.variant(dtype.name + "_swapped" * (not dtype.isnative), dtype=dtype)
+    for dtype in (np.dtype(order + code) for order in "<>" for code in _CODES)
 }
 
 

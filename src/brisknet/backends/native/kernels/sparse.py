@@ -24,6 +24,30 @@ def _add_multiple(k: Builder, out: Pointer, factor: Value, values: Pointer, colu
 
 
 @kernel
+def spread(
+    k: Builder,
+    values: Reals,
+    indices: Int32s,
+    starts: Ints,
+    order: Ints,
+    first: Int,
+    background: Reals,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    columns: Int,
+) -> None:
+    """Make rows dense, for layers that need them so. `background` is what zeros are scaled to."""
+    with k.loop(rows) as row:
+        there = out + row * out_row
+        with k.loop(columns, step=k.lanes) as column:
+            there.store(column, background.load(column))
+        with _entries(k, starts, data_row(k, order, first + row)) as (entry, _):
+            cell = there + indices[entry].to(INT)
+            cell[0] = cell[0] + values[entry]
+
+
+@kernel
 def sparse_linear(
     k: Builder,
     values: Reals,

@@ -41,6 +41,7 @@ class Control(IntEnum):
     END_ROW = LINE + 1
     BATCH_SIZE = LINE + 2
     FIRST_TICKET = LINE + 3
+    N_PHASES = LINE + 4  # if not 0, a launch runs only so many more of its one step
     TICKET = 2 * LINE
     RUNNING = 2 * LINE + 1  # 1 in a launch, 0 between launches, -1 when no more will come
     DONE = 3 * LINE
@@ -148,14 +149,17 @@ def lead(k: Builder, control: Ints) -> None:
     n_steps = k.ceil_div(
         control[Control.END_ROW] - control[Control.FIRST_ROW], control[Control.BATCH_SIZE]
     )
+    n_phases = k.where(
+        control[Control.N_PHASES] != 0,
+        control[Control.N_PHASES],
+        n_steps * program[Header.N_PHASES],
+    )
     first_ticket = control[Control.TICKET] + 1
-    control[Control.FIRST_TICKET] = first_ticket
+    control[Control.FIRST_TICKET] = first_ticket - (first_ticket - 1) % program[Header.N_PHASES]
     done = k.variable(control[Control.DONE])
     release(control + Control.RUNNING, 1)
     with subnormals_flushed(k, control[Control.FLUSH] != 0):
-        with k.loop(
-            first_ticket + n_steps * program[Header.N_PHASES], start=first_ticket
-        ) as ticket:
+        with k.loop(first_ticket + n_phases, start=first_ticket) as ticket:
             shares = _shares(program, ticket)
             release(control + Control.TICKET, ticket)
             with k.when(n_threads == 1), k.loop(shares[1], start=shares[0]) as index:

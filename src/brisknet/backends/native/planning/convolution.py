@@ -4,16 +4,13 @@ from dataclasses import replace
 
 from brisknet.backends.native.kernels import layout, windows
 from brisknet.backends.native.planning.direct import Direct
-from brisknet.backends.native.planning.graph import Buffer, Emit, Graph, Job, ceil_div, round_up
+from brisknet.backends.native.planning.graph import Buffer, Emit, Graph
 from brisknet.backends.native.planning.partials import Partials
-from brisknet.backends.native.planning.program import Affine
-from brisknet.backends.native.planning.updating import Updater
+from brisknet.backends.native.planning.program import Affine, Piece
+from brisknet.backends.native.planning.updating import VALUES_PER_UPDATE, Updater
 from brisknet.backends.native.planning.winograd import Winograd
-from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
 from brisknet.layers.operations import Parameters
 from brisknet.layers.window import Window
-
-VALUES_PER_UPDATE = 4096
 
 
 def _methods(graph: Graph, window: Window, filters: int) -> list[Direct | Winograd]:
@@ -80,16 +77,9 @@ def weight_gradient(
         x, dz, partials
     )
 
-    def update(part: slice, regularised: bool) -> None:
-        total = part.stop - part.start
-        size = round_up(ceil_div(total, ceil_div(total, VALUES_PER_UPDATE)), graph.lanes)
-        cost = total / graph.lanes * (SLOTS_PER_UPDATE + 4 * graph.n_chunks)
-        (summed,) = graph.workspace(size * graph.item)
-        with updater.tasks(total, size, cost, regularised) as (task, apply):
-            partials.add_up(summed, task.start + (part.start - parameters.start), task.size)
-            apply(task.start + part.start, summed, task.size)
+    def add_up(first: int, task: Piece) -> Affine:
+        (summed,) = graph.workspace(VALUES_PER_UPDATE * graph.item)
+        partials.add_up(summed, task.start + (first - parameters.start), task.size)
+        return summed
 
-    graph.last += [
-        Job(lambda: update(parameters.weights, True)),
-        Job(lambda: update(parameters.biases, False)),
-    ]
+    updater.add_jobs(parameters, add_up, slots=4 * graph.n_chunks)

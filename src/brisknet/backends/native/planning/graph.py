@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
 
-from brisknet.backends.contract import CACHE_LINE
+import numpy as np
+
+from brisknet.backends.contract import CACHE_LINE, Share
 from brisknet.backends.native.codegen.kernel import Kernel
 from brisknet.backends.native.kernels import layout, wishes
 from brisknet.backends.native.kernels.team import Given
@@ -108,6 +110,16 @@ class Job:
     writes: Sequence[Buffer] = ()
 
 
+class Meeting(NamedTuple):
+    """Ahead of this phase, partial sums must take in those of other processes.
+
+    `pool(shared memory, share, this process's rows)` does that.
+    """
+
+    phase: int
+    pool: Callable[[np.ndarray, Share, int], None]
+
+
 class Graph:
     """`stages` run in order; the jobs of `last` follow them, side by side."""
 
@@ -121,6 +133,7 @@ class Graph:
         self.named = self.writer.named
         self.stages: list[Node | Job] = []
         self.last: list[Job] = []
+        self.meetings: list[Meeting] = []
         self.shared_bytes = self.workspace_bytes = self.n_totals = 0
         self.local_bytes = round_up(wishes.QUEUE_BYTES, CACHE_LINE)
         self.wishes: Size = 0

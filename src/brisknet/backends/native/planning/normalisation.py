@@ -1,11 +1,22 @@
 """Batch normalisation as kernel calls. Its sums over the batch end a phase."""
 
-import functools
 import math
 
+import numpy as np
+
+from brisknet.backends.contract import Share
 from brisknet.backends.native.kernels import normalisation
 from brisknet.backends.native.kernels.normalisation import Figure
-from brisknet.backends.native.planning.graph import ROWS, Buffer, Graph, Job, Node, round_up
+from brisknet.backends.native.planning.graph import (
+    ROWS,
+    Buffer,
+    Graph,
+    Job,
+    Meeting,
+    Node,
+    ceil_div,
+    round_up,
+)
 from brisknet.backends.native.planning.partials import Partials
 from brisknet.backends.native.planning.program import BATCH, CHUNKS, STEP, Affine, Size
 from brisknet.backends.native.planning.updating import Updater
@@ -45,9 +56,28 @@ class Normalisation:
             channels=self._parameters.outputs, table=self._table, **self._shape,
             parameters=graph.theta(self._parameters.start),
             running=graph.named("running") + self._running.start * graph.item,
-            cells=self._cells, batch=BATCH, full_batch=graph.batch,
+            cells=self._cells, batch=BATCH + graph.named("rows_elsewhere"),
+            full_batch=graph.named("whole_batch"),
             step_number=graph.named("first_step") + STEP + 1,
         )  # fmt: skip
+
+    def _meet(self, sums: Partials, is_gradient: bool) -> None:
+        """Let the phase being emitted begin with the sums of all processes in the first chunk."""
+        graph, pitch, period = self._graph, self._pitch, self._shape["period"]
+        start, n_bytes, chunk = sums.base.constant, sums.size * graph.item, graph.chunk
+        dtype, channels = graph.dtype if is_gradient else np.float64, self._parameters.outputs
+
+        def pool(shared: np.ndarray, share: Share, n_rows: int) -> None:
+            n_chunks = ceil_div(n_rows, chunk)
+            chunks = shared[start:][: n_chunks * n_bytes].view(dtype).reshape(n_chunks, -1)
+            parts = chunks[:, : 2 * pitch].reshape(n_chunks, 2, pitch)[..., :period]
+            ours = parts.reshape(n_chunks, 2, -1, channels).sum(axis=(0, 2), dtype=np.float64)
+            # Each process's gradient is that of the mean over its own rows.
+            whole = share.add_up(ours * (n_rows / share.n_rows) if is_gradient else ours)
+            parts[:] = 0
+            parts[0, :, :channels] = whole
+
+        graph.meetings.append(Meeting(graph.writer.n_phases - 1, pool))
 
     def fold_into(self, before: Parameters, out: Affine) -> None:
         """Emit the making of weights that include this normalisation, for the layer before it."""
@@ -68,8 +98,11 @@ class Normalisation:
                     normalisation.sum_values, x=x.here, rows=ROWS, sums=sums.here, **self._walk
                 )
 
+            def settle() -> None:
+                self._meet(sums, is_gradient=False)
+                self._settle_statistics(sums.base, sums.size // doubles)
+
             graph.stages.append(Node(add, [x], [], x.group, before=sums.clear))
-            settle = functools.partial(self._settle_statistics, sums.base, sums.size // doubles)
             graph.stages.append(graph.single_task(settle))
         return graph.add_call(
             normalisation.normalise, graph.buffer(x.width, group=x.group),
@@ -91,6 +124,7 @@ class Normalisation:
             )  # fmt: skip
 
         def settle() -> None:
+            self._meet(sums, is_gradient=True)
             graph.writer.call(
                 normalisation.settle_gradients,
                 sums=sums.base, chunks=CHUNKS, chunk_stride=sums.size,

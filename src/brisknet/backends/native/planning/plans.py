@@ -1,4 +1,4 @@
-"""The kinds of plan: surveying data, reading a network's outputs, and training it."""
+"""The kinds of plan: surveying data, reading a network's outputs, training and updating it."""
 
 import functools
 import math
@@ -114,4 +114,16 @@ def training_plan(
     x = _inputs(graph, architecture, inputs)
     graph.last.append(graph.single_task(add_losses))
     architecture.backpropagate(tracer, x, loss_gradient)
+    return schedule(graph)
+
+
+@functools.lru_cache(PLANS_KEPT)
+def updating_plan(library: Library, architecture: Architecture, batch: int, rule: Rule) -> Plan:
+    """A step that only applies a stored gradient. Its totals add up to the squared weights."""
+    graph = Graph(library, Split(batch, batch, threads=1), is_training=True)
+    updater, gradient = Updater(graph, rule, architecture.size), graph.named("gradient")
+    for parameters in architecture.parameters:
+        updater.add_jobs(
+            parameters, lambda first, task: gradient + (task.start + first) * graph.item
+        )
     return schedule(graph)

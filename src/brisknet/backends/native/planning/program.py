@@ -118,6 +118,10 @@ class ProgramWriter:
         self._constants.append(stored)
         return stored.ctypes.data
 
+    @property
+    def n_phases(self) -> int:
+        return len(self._phases)
+
     def new_phase(self) -> None:
         self._phases.append([])
 

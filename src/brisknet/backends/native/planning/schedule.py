@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from brisknet.backends.native.planning.graph import Graph, Job, Node, Region
+from brisknet.backends.native.planning.graph import Graph, Job, Meeting, Node, Region
 from brisknet.backends.native.planning.program import Program
 from brisknet.backends.native.planning.storage import Phase, Segment, place
 
@@ -18,6 +18,8 @@ class Plan:
     shared_bytes: int
     local_bytes: int
     n_totals: int
+    n_phases: int
+    meetings: list[Meeting]
 
 
 def _needed(graph: Graph) -> list[Node | Job]:
@@ -90,4 +92,6 @@ def schedule(graph: Graph) -> Plan:
         graph.shared_bytes,
         local_bytes,
         graph.n_totals,
+        len(phases),
+        graph.meetings,
     )

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brisknet.backends.contract import Arrangement, Labels, Rows
-from brisknet.backends.native.kernels import augment, gather
-from brisknet.backends.native.planning.dense import SparseInput
+from brisknet.backends.contract import padded_copy
+from brisknet.backends.native.codegen.kernel import Kernel
+from brisknet.backends.native.kernels import augment, gather, sparse
+from brisknet.backends.native.planning.dense import SparseInput, csr_arguments
 from brisknet.backends.native.planning.geometry import strides_of
 from brisknet.backends.native.planning.graph import BATCH_ROW, POSITION, Argument, Buffer, Graph
 from brisknet.backends.native.planning.program import BATCH, END, FIRST, STEP, Affine, Piece, Size
+from brisknet.backends.rows import Arrangement, Labels, Rows, least_precision
 
 INPUT_DENSITY = 0.9  # inputs are often dense, but worth a look
 GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
@@ -19,7 +21,9 @@ Bindings = dict[str, np.ndarray | float]
 
 
 class Kind(NamedTuple):
-    """What a plan must know of a source. `storage` is "labels", "sparse" or a dtype's code."""
+    """What a plan must know of a source. `storage` is its dtype, or "labels", "sparse" or
+    "spread", which is CSR that is made dense a few rows at a time.
+    """
 
     storage: str
     arrangement: Arrangement | None = None
@@ -28,7 +32,8 @@ class Kind(NamedTuple):
 def kind_of(source: Rows | Labels) -> Kind:
     if isinstance(source, Labels):
         return Kind("labels")
-    return Kind("sparse" if source.is_sparse else source.values.dtype.char, source.arrangement)
+    storage = "spread" if source.is_csr else source.values.dtype.str
+    return Kind("sparse" if source.is_sparse else storage, source.arrangement)
 
 
 def _arranged(graph: Graph, x: Buffer, arrangement: Arrangement) -> Buffer:
@@ -47,6 +52,7 @@ def _arranged(graph: Graph, x: Buffer, arrangement: Arrangement) -> Buffer:
         "flips": arrangement.flips,
         "seed": named("seed"),
         "step": named("first_step") + STEP,
+        "places": named("places"),
         "first_row": BATCH_ROW,
     }
     return graph.add_call(augment.arrange, graph.buffer(x.width, x.density, x.group), arguments)
@@ -65,7 +71,18 @@ def take(
             out,
             {"labels": named(f"{role}.source"), "order": named("order"), **here},
         )
-    kernel = gather.GATHER[np.dtype(kind.storage).name]
+    if kind.storage == "spread":
+        arguments = {"background": named("background"), **csr_arguments(graph), **here}
+        graph.add_call(sparse.spread, out, arguments)
+    else:
+        _gather(graph, role, gather.GATHER[np.dtype(kind.storage)], out, here)
+    return _arranged(graph, out, kind.arrangement) if kind.arrangement else out
+
+
+def _gather(
+    graph: Graph, role: str, kernel: Kernel, out: Buffer, here: dict[str, Argument]
+) -> None:
+    named = graph.named
     source = {name: named(f"{role}.{name}") for name in GATHER_VARIABLES}
     source |= {"order": named("order"), "n_ordered": END, "not_finite": named("not_finite")}
 
@@ -80,24 +97,30 @@ def take(
 
     out.retake = retake
     graph.add_call(kernel, out, {"first_column": 0, **source, **here})
-    return _arranged(graph, out, kind.arrangement) if kind.arrangement else out
+
+
+def _csr_bindings(source: Rows, dtype: np.dtype) -> Bindings:
+    matrix, scaling = source.values, source.scaling
+    with np.errstate(over="ignore"):
+        data = matrix.data * scaling.factor[matrix.indices] if scaling else matrix.data
+        found: Bindings = {
+            "values": np.ascontiguousarray(data, dtype),
+            "indices": np.ascontiguousarray(matrix.indices, np.int32),
+            "starts": np.ascontiguousarray(matrix.indptr, np.int64),
+        }
+        if not source.is_sparse:
+            zeros = -scaling.shift * scaling.factor if scaling else np.zeros(source.width)
+            found["background"] = padded_copy(zeros, dtype)
+    return found
 
 
 def bindings(role: str, source: Rows | Labels, dtype: np.dtype) -> Bindings:
     values: Any = source.values
     if isinstance(source, Labels):
         return {f"{role}.source": values}
-    if source.is_sparse:
-        data = values.data
-        if source.scaling:
-            data = data * source.scaling.factor[values.indices]
-        with np.errstate(over="ignore"):
-            return {
-                "values": np.ascontiguousarray(data, dtype),
-                "indices": np.ascontiguousarray(values.indices, np.int32),
-                "starts": np.ascontiguousarray(values.indptr, np.int64),
-            }
-    wide = np.promote_types(values.dtype, dtype)
+    if source.is_csr:
+        return _csr_bindings(source, dtype)
+    wide = np.promote_types(least_precision(values.dtype), dtype)
     scaling = (
         [np.ascontiguousarray(each, wide) for each in source.scaling] if source.scaling else [0, 0]
     )

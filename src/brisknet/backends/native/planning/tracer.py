@@ -94,6 +94,7 @@ class Tracer:
             "seed": named("seed"),
             "stream": stream,
             "step": named("first_step") + STEP,
+            "places": named("places"),
             "first_row": BATCH_ROW,
             "threshold": dropout_threshold(rate),
             "boost": 1 / (1 - rate),

@@ -5,11 +5,14 @@ from contextlib import AbstractContextManager, contextmanager
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels.update import UPDATE
-from brisknet.backends.native.planning.graph import Graph, Region, ceil_div
+from brisknet.backends.native.planning.graph import Graph, Job, Region, ceil_div, round_up
 from brisknet.backends.native.planning.program import BATCH, STEP, Affine, Piece, Size
+from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
 from brisknet.formulas.updates import Rule
+from brisknet.layers.operations import Parameters
 
 CACHED_BYTES = 512 * 1024
+VALUES_PER_UPDATE = 4096
 
 Apply = Callable[[Size, Affine, Size], None]
 """Takes a position in theta, the address of the gradient from there on, and a count."""
@@ -56,3 +59,22 @@ class Updater:
                 )
 
             yield task, apply
+
+    def add_jobs(
+        self, parameters: Parameters, find: Callable[[int, Piece], Affine], slots: float = 0
+    ) -> None:
+        """For a gradient laid out like theta. `find(first, task)` emits any work that a task's
+        part of it needs, at `slots` per vector, and gives its address. `first` is in theta.
+        """
+        graph = self._graph
+
+        def update(part: slice, regularised: bool) -> None:
+            total = part.stop - part.start
+            size = round_up(ceil_div(total, ceil_div(total, VALUES_PER_UPDATE)), graph.lanes)
+            cost = total / graph.lanes * (SLOTS_PER_UPDATE + slots)
+            with self.tasks(total, size, cost, regularised) as (task, apply):
+                apply(task.start + part.start, find(part.start, task), task.size)
+
+        graph.last.append(Job(lambda: update(parameters.weights, parameters.is_regularised)))
+        if parameters.has_biases:
+            graph.last.append(Job(lambda: update(parameters.biases, False)))

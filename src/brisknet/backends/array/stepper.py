@@ -1,0 +1,90 @@
+"""Training steps on arrays."""
+
+import numpy as np
+
+from brisknet.backends.array.batches import loss_terms, prepared, stored_rows
+from brisknet.backends.array.operations import ArrayOperations
+from brisknet.backends.contract import Course, Totals
+from brisknet.formulas.updates import Step
+from brisknet.layers.operations import Tensor
+
+
+class ArrayUpdate:
+    """The optimiser's step on `theta` and `moments`, wherever they are."""
+
+    def __init__(self, course: Course, ops: ArrayOperations) -> None:
+        self._update, self._ops = course.update, ops
+        is_weight = np.zeros_like(course.model.theta)
+        for parameters in course.model.architecture.parameters:
+            is_weight[parameters.weights] = parameters.is_regularised
+        self._is_weight = ops.arrays.place(is_weight)
+        self._decay = self._is_weight * float(course.update.decay)
+        self._constants = [ops.arrays.constant(each, ops.dtype) for each in course.update.constants]
+        self.moments = ops.arrays.place(course.update.moments)
+
+    def apply(self, gradient: Tensor, rate: Tensor, n_rows: int) -> Tensor:
+        """Gives the sum of the squared weights as they were."""
+        ops, update = self._ops, self._update
+        squared_weights = (ops.theta * ops.theta) @ self._is_weight
+        step = Step(rate, ops.arrays.cast(ops.draws.step + 1, ops.dtype), self._constants)
+        penalty = self._is_weight * float(update.alpha / n_rows)
+        changed, moments = update.rule.apply(
+            ops.xp, ops.theta, gradient, self.moments, step, penalty, self._decay
+        )
+        for index, moment in enumerate(moments):
+            self.moments[index] = moment
+        if changed is not None:
+            ops.theta[:] = changed
+        return squared_weights
+
+
+class ArrayStepper:
+    """A step only changes arrays in place, so that a device can record it and play it again."""
+
+    steps_per_run = 1024  # Python answers Ctrl-C between any two operations
+
+    def __init__(self, course: Course, ops: ArrayOperations) -> None:
+        self._course, self._ops, self._update = course, ops, ArrayUpdate(course, ops)
+        self._totals = ops.arrays.zeros((2,), np.float64)
+
+    def run(self, order: np.ndarray, rates: np.ndarray | float, first_step: int) -> Totals:
+        n_steps = -(-len(order) // self._course.batch_size)
+        self._totals[...], self._ops.draws.step[...] = 0, first_step
+        # Divergence is reported from the loss, once, by the trainer.
+        with np.errstate(all="ignore"):
+            self._take_steps(order, np.full(n_steps, rates, self._ops.dtype))
+            # Unused weights and their moments decay towards subnormal numbers, which are slow.
+            for state in (self._course.model.theta, self._course.update.moments):
+                state[np.abs(state) < np.finfo(state.dtype).tiny] = 0
+        return Totals(*self._totals.tolist())
+
+    def _take_steps(self, order: np.ndarray, rates: np.ndarray) -> None:
+        examples, size, place = (
+            self._course.examples,
+            self._course.batch_size,
+            self._ops.arrays.place,
+        )
+        for index, rate in enumerate(place(rates)):
+            rows = order[index * size :][:size]
+            x, y = (place(stored_rows(each, rows)) for each in (examples.inputs, examples.targets))
+            self._step(
+                x, y, None if examples.weights is None else place(examples.weights[rows]), rate
+            )
+
+    def _step(self, x: Tensor, y: Tensor, weights: Tensor, rate: Tensor) -> None:
+        """From stored rows."""
+        course, ops, arrays, n_rows = self._course, self._ops, self._ops.arrays, len(y)
+        x = prepared(arrays, course.examples.inputs, x, ops.dtype, ops.draws)
+        y = prepared(arrays, course.examples.targets, y, ops.dtype, ops.draws)
+
+        def loss_gradient(z: Tensor) -> Tensor:
+            losses, dz = loss_terms(course.objective, z, y, ops.dtype, arrays)
+            losses = arrays.cast(losses, np.float64)
+            if weights is not None:
+                losses, dz = losses * weights, dz * arrays.cast(weights[:, None], ops.dtype)
+            self._totals[0] += losses.sum()
+            return dz / n_rows
+
+        course.model.architecture.backpropagate(ops, x, loss_gradient)
+        self._totals[1] += self._update.apply(ops.gradient, rate, n_rows)
+        ops.draws.step += 1
