@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy import special
 
+from brisknet.backends import Platform
 from brisknet.backends.contract import padded_zeros
 from brisknet.backends.native.codegen import compiler
 from brisknet.backends.native.codegen.kernel import Int, Reals, kernel, render
-from brisknet.backends.native.codegen.targets import TARGETS
+from brisknet.backends.native.codegen.targets import TARGETS, with_bfloat16
 from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.backends.native.kernels import product
@@ -30,7 +31,7 @@ def call(function, *arguments):
     function(words.ctypes.data)
 
 
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", sorted(GROUPS.keys() - {"bfloat16"}))
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_target_is_vectorised_and_calls_nothing_outside(name, group, dtype):
     target = TARGETS[name]
@@ -100,6 +101,21 @@ def matrix(values, dtype, transposed=False):
     return view.T if transposed else view
 
 
+def multiply(variant, target, a, b, bias, skip_zeros):
+    library, (rows, depth), columns = library_for(TARGETS[target], a.dtype), a.shape, b.shape[1]
+    n_bytes = product.scratch_bytes(library.target, depth, variant is product.paired_product)
+    scratch, c = (
+        padded_zeros(n_bytes + 64, np.dtype("u1")),
+        matrix(np.zeros((rows, columns)), a.dtype),
+    )
+    scratch[:] = 0xFF
+    a_strides, b_strides, c_strides = (np.array(m.strides) // a.itemsize for m in (a, b, c))
+    arguments = (a, *a_strides, b, *b_strides, bias, 0, c, c_strides[0], rows, columns, depth)
+    call(library.function(variant), *arguments, skip_zeros, scratch, 0)
+    assert (scratch[n_bytes:] == 0xFF).all()
+    return c
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_product_matches_numpy_and_skipping_zeros_changes_no_bit(seed, target, dtype):
     random = np.random.default_rng(seed)
@@ -108,14 +124,41 @@ def test_product_matches_numpy_and_skipping_zeros_changes_no_bit(seed, target, d
     a = matrix(random.normal(size=(rows, depth)) * kept, dtype, seed % 2)
     b = matrix(random.normal(size=(depth, columns)), dtype, seed % 3 == 0)
     bias = matrix(random.normal(size=(1, columns)), dtype)
-    library = library_for(TARGETS[target], dtype)
-    scratch = padded_zeros(product.scratch_bytes(library.target, depth), np.dtype("u1"))
-    results = []
-    for skip_zeros in (0, 1):
-        c = matrix(np.zeros((rows, columns)), dtype)
-        a_strides, b_strides, c_strides = (np.array(m.strides) // dtype.itemsize for m in (a, b, c))
-        arguments = (a, *a_strides, b, *b_strides, bias, 0, c, c_strides[0], rows, columns, depth)
-        call(library.function(product.product), *arguments, skip_zeros, scratch, 0)
-        results.append(c)
+    results = [multiply(product.product, target, a, b, bias, skip) for skip in (0, 1)]
     assert_close(results[0], a.astype(float) @ b + bias, dtype)
     np.testing.assert_array_equal(*results)
+
+
+def as_bfloat16(values):
+    """Rounded to the nearest, and in a tie to even."""
+    bits = np.array(values, np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32).astype(float)
+
+
+@pytest.mark.skipif(not with_bfloat16(TARGETS["avx512"]), reason="needs AVX512-BF16")
+@pytest.mark.parametrize("seed", range(48))
+def test_paired_product_rounds_its_factors_and_nothing_else(seed):
+    random, dtype = np.random.default_rng(seed), np.dtype("f4")
+    rows, columns, depth = np.exp(random.uniform(0, np.log(400), 3)).astype(int).tolist()
+    kept = random.random((rows, depth)) < random.choice([0.05, 0.4, 1])
+    a = matrix(random.normal(size=(rows, depth)) * kept + 0.0, dtype, seed % 2)
+    b = matrix(random.normal(size=(depth, columns)), dtype, seed % 3 == 0)
+    bias = matrix(random.normal(size=(1, columns)), dtype)
+    results = [multiply(product.paired_product, "avx512", a, b, bias, skip) for skip in (0, 1)]
+    np.testing.assert_allclose(results[0], as_bfloat16(a) @ as_bfloat16(b) + bias, atol=1e-4)
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("source", [np.random.MT19937, np.random.PCG64])
+@pytest.mark.parametrize("count", [1, 2, 3, 256, 257, 70_001])
+def test_the_shuffle_is_numpys(source, count, target):
+    backend, orders = (
+        Platform("native").select(np.dtype("f4")),
+        np.tile(np.arange(count, dtype="i4"), (2, 1)),
+    )
+    ours, theirs = (np.random.RandomState(source(count)) for _ in range(2))
+    for _ in range(2):
+        backend.shuffle(orders[0], ours)
+        theirs.shuffle(orders[1])
+    np.testing.assert_array_equal(*orders)
+    assert ours.random_sample() == theirs.random_sample()

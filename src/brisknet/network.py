@@ -110,6 +110,7 @@ class Network:
         self.backend, self.device, self.n_threads, self._seed = "auto", "cpu", None, 0
         # An estimator's scaling of the input, where the first layer's weights cannot carry it.
         self._scaling: Scaling | None = None
+        self._readers: dict[Any, Any] = {}  # kept here by an estimator, for as long as the model
 
     @classmethod
     def _around(cls, model: Model, loss: str, output_activation: str | None) -> Self:

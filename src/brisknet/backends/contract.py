@@ -198,6 +198,15 @@ class NotFiniteError(ValueError):
 
 
 class Backend(Protocol):
+    @property
+    def has_bfloat16(self) -> bool: ...
+
+    def shuffle(self, order: np.ndarray, random: np.random.RandomState) -> None:
+        """Exactly as `random.shuffle` does."""
+
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Callable[[], list[np.ndarray]]:
+        """`read`, to be called again as the dense inputs change. Each may reuse the results."""
+
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         """The matrices of `Architecture.read`. Raises NotFiniteError for NaN or infinite input."""
 

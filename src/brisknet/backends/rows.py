@@ -101,7 +101,8 @@ class Rows:
 
 def require_within(rows: np.ndarray, n_rows: int) -> None:
     """`rows` are int64. Read as unsigned, negative ones are too large as well."""
-    if np.maximum.reduce(rows.view(np.uint64)) >= n_rows:
+    unsigned = rows.view(np.uint64)
+    if unsigned[unsigned.argmax()] >= n_rows:  # on a few rows, argmax is far quicker than max
         raise ValueError("The order names rows that the examples do not have.")
 
 
@@ -121,9 +122,10 @@ class Labels:
     width: int
 
     def __post_init__(self) -> None:
-        if self.values.min() < 0 or self.values.max() >= self.width:
+        values = self.values.ravel()
+        if values[values.argmin()] < 0 or values[values.argmax()] >= self.width:
             raise ValueError(f"Labels must be from 0 to {self.width - 1}.")
-        object.__setattr__(self, "values", np.ascontiguousarray(self.values.ravel(), np.int32))
+        object.__setattr__(self, "values", np.ascontiguousarray(values, np.int32))
 
     @property
     def n_rows(self) -> int:

@@ -237,7 +237,7 @@ class Ensemble(Learner):
             replace(recipe, batch_size=min(recipe.batch_size, len(rows))),
             examples,
             Shards.of(examples.inputs.n_rows),
-            rows.copy(),
+            rows.astype(np.int32),
             Objective(self._loss_name()),
         )
         if len(held_out.y):

@@ -13,6 +13,7 @@ from brisknet.backends import Platform
 from brisknet.backends.rows import STORED_DTYPES, Rows, accepted_dtypes, least_precision
 from brisknet.checks import Allowed
 from brisknet.estimators.inputs import opened
+from brisknet.estimators.repeats import is_small_array, read_again
 from brisknet.export import Exported
 from brisknet.network import Network
 from brisknet.summary import Text
@@ -23,7 +24,7 @@ BLOCK_VALUES = 2**20
 
 def _widened(found: np.ndarray, given: np.dtype, readout: str) -> np.ndarray:
     """As in scikit-learn, float64 input gives float64 output, whatever the weights are."""
-    if found.dtype == np.float64 or least_precision(given) == np.float32:
+    if found.dtype is given or found.dtype == np.float64 or least_precision(given) == np.float32:
         return found
     found = found.astype(np.float64)
     if readout == "softmax":
@@ -45,9 +46,11 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
     def _flat_rows(self, X: Any, reset: bool = False) -> Any:
         """A checked matrix. Finiteness is left to the first pass that reads its values."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in STORED_DTYPES
-        has_nothing_to_check = is_plain and not reset and "feature_names_in_" not in vars(self)
-        if has_nothing_to_check and X.shape[1] == self.n_features_in_:
-            return X
+        if is_plain and "feature_names_in_" not in self.__dict__:
+            if reset:
+                self.n_features_in_: int = X.shape[1]
+            if X.shape[1] == self.n_features_in_:
+                return X
         return validate_data(
             self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=accepted_dtypes(X),
             ensure_all_finite=False,
@@ -76,10 +79,14 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         return Platform(self.backend, self.device, self.n_threads)
 
     def _current_network(self) -> Network:
-        if not self.__sklearn_is_fitted__():
+        if "_network" not in self.__dict__:
             check_is_fitted(self)
         network = self._network
-        network.backend, network.device, network.n_threads = self._platform()
+        network.backend, network.device, network.n_threads = (
+            self.backend,
+            self.device,
+            self.n_threads,
+        )
         return network
 
     @property
@@ -92,6 +99,11 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
     ) -> np.ndarray:
         """With `decode`, only what that makes of each block of rows is kept."""
         network = self._current_network()
+        if not isinstance(X, Selection):
+            X = self._flat_rows(opened(X))
+            if is_small_array(X) and X.dtype in STORED_DTYPES:
+                found = read_again(network, X, readout, self._rows)
+                return decode(found) if decode else _widened(found, X.dtype, readout)
 
         def find(rows: Rows) -> np.ndarray:
             if decode is None:
@@ -100,9 +112,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
             blocks = (rows[start : start + size] for start in range(0, rows.n_rows, size))
             return np.concatenate([decode(network._read(each, readout)[0]) for each in blocks])
 
-        if isinstance(X, Selection):
-            return X.read(find)
-        return find(self._rows(self._flat_rows(opened(X))))
+        return X.read(find) if isinstance(X, Selection) else find(self._rows(X))
 
     def transform(self, X: Any) -> np.ndarray:
         """The learned features: the last hidden layer's output, one row per row of X."""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,11 @@ from brisknet import memory
 from brisknet.backends.rows import Rows
 from brisknet.training.shards import Selection
 
+FEW_VALUES = 2**16
 ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The arguments of `fit` or `partial_fit`, as given."""
 
     X: Any
@@ -31,10 +31,6 @@ class Request:
     callback: Callable[[Any], object] | None = None
     is_partial: bool = False
     classes: Any = None
-
-    def __post_init__(self) -> None:
-        for name in ("X", "y", "X_val", "y_val"):
-            object.__setattr__(self, name, opened(getattr(self, name)))
 
 
 @dataclass(frozen=True)
@@ -59,6 +55,8 @@ class Data:
 
 def opened(values: Any) -> Any:
     """The array in a `.npy` file, as a memory map, or else `values` themselves."""
+    if type(values) is np.ndarray:
+        return values
     if not (isinstance(values, str | os.PathLike) and Path(values).suffix.lower() == ".npy"):
         return values
     try:
@@ -69,8 +67,8 @@ def opened(values: Any) -> Any:
 
 def flattened(X: np.ndarray) -> np.ndarray:
     """One row per example."""
-    is_flat_already = X[:1].flags.c_contiguous
-    if not is_flat_already and X.nbytes > memory.MOST_BYTES_COPIED and memory.mapping_of(X):
+    is_large_map = X.nbytes > memory.MOST_BYTES_COPIED and memory.mapping_of(X)
+    if is_large_map and not X[0].flags.c_contiguous:
         raise ValueError(
             "Each example of a large memory map must lie in one piece, in C order; otherwise all "
             f"{X.nbytes / 1e9:,.1f} GB would be copied. Save the array with np.ascontiguousarray."
@@ -98,8 +96,10 @@ def require_rows(name: str, values: np.ndarray, n_rows: int) -> None:
 
 def require_finite(name: str, X: Any) -> None:
     """scikit-learn's check can be switched off, and would then let NaN into the weights."""
-    values = X.data if sparse.issparse(X) else X
-    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+    values = X if isinstance(X, np.ndarray) else X.data
+    if values.size > FEW_VALUES:  # the extremes tell as much, without an array as large as X
+        values = np.array([values.min(), values.max()])
+    if np.count_nonzero(np.isfinite(values)) < values.size:
         raise ValueError(f"Input {name} contains NaN or infinity.")
 
 

@@ -67,8 +67,8 @@ class LabelCoding:
         """Each label's position among the classes."""
         is_comparable = labels.ndim == 1 and _is_text(labels) == _is_text(self.classes)
         if is_comparable:
-            numbers = np.minimum(np.searchsorted(self.classes, labels), len(self.classes) - 1)
-            if (self.classes[numbers] == labels).all():
+            numbers = self.classes.searchsorted(labels)
+            if not np.count_nonzero(self.classes.take(numbers, mode="clip") != labels):
                 return np.asarray(numbers)
         found = np.unique(labels) if labels.ndim == 1 else f"{labels.shape[1]} label columns"
         raise ValueError(

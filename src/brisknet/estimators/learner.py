@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,7 +12,7 @@ from sklearn.metrics import check_scoring
 
 from brisknet.backends.rows import Labels, Rows, Scaling
 from brisknet.estimators.fitted import FittedNetwork
-from brisknet.estimators.inputs import Data, Request
+from brisknet.estimators.inputs import Data, Request, opened
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -55,6 +56,7 @@ class Learner(FittedNetwork):
         callback : callable, optional
             Called with the estimator after each epoch. Returning True stops training.
         """
+        X, y, X_val, y_val = map(opened, (X, y, X_val, y_val))
         return self._fit(Request(X, y, sample_weight, groups, X_val, y_val, callback))
 
     def _fit(self, request: Request) -> Self:
@@ -64,6 +66,15 @@ class Learner(FittedNetwork):
         self._check_parameters()
         if self._platform().needs_torch:
             self._platform().select(np.dtype(float))  # which refuses a device that is absent
+        if (
+            self.precision == "bfloat16"
+            and not self._platform().select(np.dtype("f4")).has_bfloat16
+        ):
+            warnings.warn(
+                'precision="bfloat16" computes in float32 here: it needs the native back end on '
+                "a CPU with AVX512-BF16, or PyTorch.",
+                stacklevel=2,
+            )
         if (request.X_val is None) != (request.y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
         if not (request.callback is None or callable(request.callback)):

@@ -90,8 +90,8 @@ class Stack(Trainable):
         return tags
 
     def _flat_rows(self, X: Any, reset: bool = False) -> Any:
-        is_table = sparse.issparse(X) or hasattr(X, "columns")
-        if not is_table and not (type(X) is np.ndarray and X.dtype in STORED_DTYPES):
+        is_plain = type(X) is np.ndarray and X.dtype in STORED_DTYPES
+        if not (is_plain or sparse.issparse(X) or hasattr(X, "columns")):
             X = check_array(
                 X, dtype=accepted_dtypes(X), allow_nd=True, ensure_all_finite=False, input_name="X"
             )
@@ -118,6 +118,8 @@ class Stack(Trainable):
 
     def _require_shape(self, shape: Shape) -> None:
         axes = self._axes
+        if shape == axes.given:
+            return
         alike = (
             (axes.given, axes.grid, (*axes.grid, 1))
             if axes.rank and axes.channels == 1
@@ -130,16 +132,18 @@ class Stack(Trainable):
 
     def _point_out_another_scale(self, X: Any) -> None:
         least, most = SCALE_SAMPLE
-        sample = X.data[:most] if sparse.issparse(X) else X[:: 1 + X.size // most]
+        sample = X[:: 1 + X.size // most] if isinstance(X, np.ndarray) else X.data[:most]
         if sample.size < least:
             return
         typical, peak = self._input_size
-        sizes = np.abs(sample.astype(least_precision(sample.dtype), copy=False))
-        is_smaller = 0 < sizes.max() < typical / PLAINLY_OTHER_SCALE
-        if is_smaller or 0 < PLAINLY_OTHER_SCALE * peak < sizes.mean(dtype=float) < math.inf:
+        sizes = np.abs(sample, dtype=least_precision(sample.dtype))
+        largest = sizes.item(sizes.argmax())
+        is_smaller = 0 < largest < typical / PLAINLY_OTHER_SCALE
+        is_larger = 0 < PLAINLY_OTHER_SCALE * peak < largest < math.inf
+        if is_smaller or (is_larger and PLAINLY_OTHER_SCALE * peak < sizes.mean(dtype=float)):
             warnings.warn(
                 f"This input is on a different scale from the training data: it reaches "
-                f"{sizes.max():.3g}, and that reached {peak:.3g}. Scale both alike.",
+                f"{largest:.3g}, and that reached {peak:.3g}. Scale both alike.",
                 stacklevel=2,
             )
 

@@ -18,9 +18,15 @@ from brisknet.estimators.learner import Learner
 from brisknet.training.rescaling import scaling_for_targets
 from brisknet.training.statistics import Survey
 
+BOTH_SIGNS = np.array([-1, 1], np.float32)
+
 
 def _takes_steps(estimator: Any) -> bool:
     return getattr(estimator, "solver", None) in ("adam", "sgd")
+
+
+def _is_none_or(given: Any, classes: np.ndarray) -> bool:
+    return given is None or (type(given) is np.ndarray and given.tolist() == classes.tolist())
 
 
 class Classifier(ClassifierMixin, Learner):
@@ -35,7 +41,9 @@ class Classifier(ClassifierMixin, Learner):
     @available_if(_takes_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs all the `classes` to come."""
-        return self._fit(Request(X, y, sample_weight, is_partial=True, classes=classes))
+        return self._fit(
+            Request(opened(X), opened(y), sample_weight, is_partial=True, classes=classes)
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row, or for multilabel data a column of 0 or 1 per label."""
@@ -47,10 +55,13 @@ class Classifier(ClassifierMixin, Learner):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
-        if self.network_.n_outputs == 1:
-            logits = self._read(X, "identity")
-            return np.asarray(special.expit(np.hstack([-logits, logits])))
-        return self._read(X, "softmax" if self._labels.is_softmax else "logistic")
+        labels = self.__dict__.get("_labels")
+        if labels and labels.n_outputs > 1:
+            return self._read(X, "logistic" if labels.is_multilabel else "softmax")
+        # Each from its own logit, since 1 - p would round small probabilities to zero.
+        logits = self._read(X, "identity") * BOTH_SIGNS
+        probabilities: np.ndarray = special.expit(logits, logits)
+        return probabilities
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`, taken from the logits where that underflows."""
@@ -76,7 +87,7 @@ class Classifier(ClassifierMixin, Learner):
             if request.is_partial and request.classes is None and y.ndim == 1:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             self._adopt_labels(LabelCoding.of(y, request.classes))
-        elif request.classes is not None or not request.is_partial:
+        elif not request.is_partial or not _is_none_or(request.classes, self.classes_):
             classes = LabelCoding.of(y, request.classes).classes
             if not np.array_equal(classes, self.classes_):
                 raise ValueError(
@@ -146,7 +157,7 @@ class Regressor(RegressorMixin, Learner):
     @available_if(_takes_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
-        return self._fit(Request(X, y, sample_weight, is_partial=True))
+        return self._fit(Request(opened(X), opened(y), sample_weight, is_partial=True))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions of shape (n_samples,), or (n_samples, n_outputs) for several targets."""

@@ -16,6 +16,7 @@ from brisknet.estimators import agreement, inputs, parameters
 from brisknet.estimators.continuing import Continuing
 from brisknet.estimators.inputs import Data, Request
 from brisknet.estimators.parameters import update_rule
+from brisknet.estimators.repeats import Stream, is_small_array
 from brisknet.training.lbfgs import train_by_lbfgs
 from brisknet.training.progress import progress_for
 from brisknet.training.ranks import Ranks
@@ -78,11 +79,21 @@ class Trainable(Continuing):
 
     def __getstate__(self) -> dict[str, Any]:
         """A fitted model travels without its communicator."""
-        return super().__getstate__() | ({"comm": None} if self.__sklearn_is_fitted__() else {})
+        state = super().__getstate__() | ({"comm": None} if self.__sklearn_is_fitted__() else {})
+        state.pop("_stream", None)
+        return state
 
     def _fit(self, request: Request) -> Self:
+        # Put back only after a call that went well.
+        stream: Stream | None = self.__dict__.pop("_stream", None)
+        before, may_stream = self.__dict__.copy(), self._may_stream(request)
+        if stream and may_stream and (fit := self._next_of(stream, request)):
+            self._train(fit, before, is_continued=True)
+            self._stream = stream
+            return self
+        if may_stream:
+            request = request._replace(X=request.X.copy(), y=np.array(request.y))
         ranks = Ranks(self.comm if parameters.COMMUNICATOR.accepts(self.comm) else None)
-        before = dict(vars(self))
         with ranks.failing_together():
             try:
                 fit = self._prepare(request, ranks)
@@ -91,7 +102,28 @@ class Trainable(Continuing):
                 self.__dict__ = before
                 raise
             self._train(fit, before, is_continued=self.warm_start or request.is_partial)
+        if may_stream and fit.examples.weights is None and not self._platform().needs_torch:
+            self._stream = Stream(self, fit)
         return self
+
+    def _may_stream(self, request: Request) -> bool:
+        return (
+            request.is_partial
+            and is_small_array(request.X)
+            and type(request.y) is np.ndarray
+            and request.sample_weight is self.comm is getattr(self, "class_weight", None) is None
+            and not self.verbose
+        )
+
+    def _next_of(self, stream: Stream, request: Request) -> Fit | None:
+        if not stream.is_valid_for(self):
+            return None
+        y, X = self._checked_target(request.y), self._flat_rows(request.X)
+        inputs.require_rows("y", y, len(X))
+        self._learn_target(y, request, is_fresh=False)
+        inputs.require_finite("X", X)
+        self._pull_weights()
+        return stream.refilled(X, self._encode_target(y, self._training.rescaling.targets))
 
     def _train(self, fit: Fit, before: dict[str, Any], is_continued: bool) -> None:
         """Divergence puts back the attributes of `before`. Ctrl-C keeps the last step."""
@@ -278,11 +310,11 @@ class Trainable(Continuing):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The training rows in their current order, and the rows held out."""
         state, n_rows = self._training, len(data.y)
+        numbers = np.int32 if n_rows < 2**31 else np.int64
         if request.is_partial:
-            return np.arange(n_rows), None
+            return np.arange(n_rows, dtype=numbers), None
         if not (self._stops_early() and request.X_val is None):
             is_reusable = state.order is not None and len(state.order) == n_rows
-            numbers = np.int32 if n_rows < 2**31 else np.int64
             state.order = np.array(state.order) if is_reusable else np.arange(n_rows, dtype=numbers)
             return state.order, None
         # A warm fit repeats the first split, so that it never validates on rows it has trained on.
@@ -297,7 +329,7 @@ class Trainable(Continuing):
             raise ValueError(
                 "The validation set is too small: no row can be spared. Turn off early_stopping."
             )
-        return rows, held
+        return rows.astype(numbers), held
 
     def _stops_early(self) -> bool:
         return bool(self.early_stopping) and self.solver != "lbfgs"

@@ -24,7 +24,7 @@ def _stepper_for(fit: Fit) -> Stepper:
     update = Update(recipe.rule, moments, recipe.constants, recipe.alpha, recipe.decay)
     course = Course(
         state.model, fit.examples, fit.objective, update, recipe.batch_size,
-        seed=state.noise_seed or 0, uses_bfloat16=recipe.uses_bfloat16,
+        seed=state.noise_seed or 0, uses_bfloat16=recipe.uses_bfloat16 and fit.backend.has_bfloat16,
     )  # fmt: skip
     if fit.shards.ranks.count > 1:
         return DataParallelStepper(fit.backend, course, fit.shards)
@@ -39,7 +39,7 @@ def take_epoch(fit: Fit) -> tuple[float, float]:
     stepper = fit.stepper = fit.stepper or _stepper_for(fit)
     rates = schedules.epoch_rates(recipe, state, fit.n_epochs, -(-len(order) // batch))
     if recipe.shuffle and not fit.rows_done:
-        state.random.shuffle(order)
+        fit.backend.shuffle(order, state.random)
     stretch = stepper.steps_per_run * batch
     while True:
         start, first_step = fit.rows_done, state.steps

@@ -92,8 +92,7 @@ class Fit:
 
     def predicts_finite_values(self) -> bool:
         model = self.state.model
-        with np.errstate(over="ignore", invalid="ignore"):
-            squared_norm = float(np.einsum("i,i", model.state, model.state))
+        squared_norm = float(np.einsum("i,i", model.state, model.state))
         if not math.isfinite(squared_norm):
             return False
         if squared_norm < SUSPECT_SQUARED_NORM and self.objective.loss != "poisson":

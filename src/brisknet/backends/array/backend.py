@@ -1,5 +1,6 @@
 """Whole steps on NumPy."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,13 @@ def _finite(x: Tensor) -> Tensor:
 
 
 class ArrayBackend:
-    rows_per_read = READ_BATCH
+    rows_per_read, has_bfloat16 = READ_BATCH, False
+
+    def shuffle(self, order: np.ndarray, random: np.random.RandomState) -> None:
+        random.shuffle(order)
+
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Callable[[], list[np.ndarray]]:
+        return lambda: self.read(model, inputs, readout)
 
     def _operations(self, model: Model, course: Course | None = None) -> ArrayOperations:
         return ArrayOperations(NUMPY, model, course)

@@ -25,6 +25,8 @@ def device_obstacle(name: str) -> str | None:
 
 
 class TorchBackend(ArrayBackend):
+    has_bfloat16 = True
+
     def __init__(self, device: str) -> None:
         self._device = torch.device(device)
         if self._device.type != "cpu":

@@ -1,5 +1,7 @@
 """Choosing a plan for a request, and binding the request's arrays to it."""
 
+import ctypes
+import struct
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,11 @@ from brisknet.backends.contract import (
     require_width,
 )
 from brisknet.backends.native import sharing
-from brisknet.backends.native.codegen.targets import host_target
+from brisknet.backends.native.codegen.targets import host_target, with_bfloat16
 from brisknet.backends.native.library import library_for
 from brisknet.backends.native.planning import sources
 from brisknet.backends.native.planning.plans import reading_plan, survey_plan
-from brisknet.backends.native.planning.schedule import Plan
-from brisknet.backends.native.planning.sources import Bindings
-from brisknet.backends.native.run import Run
+from brisknet.backends.native.run import Pass
 from brisknet.backends.native.stepper import NativeStepper, native_updating
 from brisknet.backends.rows import Rows
 from brisknet.threads import available_threads
@@ -31,7 +31,9 @@ class NativeBackend:
         target = host_target()
         assert target
         self._library = library_for(target, dtype)
-        self._most_threads = int(n_threads or available_threads())
+        self._most_threads = min(int(n_threads or available_threads()), sharing.MOST_THREADS)
+        self._source: Any = None
+        self._source_words = b""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The kernels' addresses mean nothing in another process."""
@@ -43,16 +45,23 @@ class NativeBackend:
                 f"These kernels are for {self._library.dtype}, not {model.theta.dtype}."
             )
 
-    def _go_through(self, plan: Plan, bindings: Bindings, n_rows: int, step_slots: float) -> None:
-        """Run over all rows, coming back now and then to let Ctrl-C through."""
-        run = Run(self._library, plan, flush_subnormals=False)
-        run.bind({"n_rows": n_rows, **bindings})
-        stretch = plan.batch * max(1, int(sharing.SLOTS_PER_RUN // step_slots))
-        for first_row in range(0, n_rows, stretch):
-            run.launch(first_row, min(first_row + stretch, n_rows), wake_helpers=True)
-        run.dismiss()
-        if run.saw_non_finite_input:
-            raise NotFiniteError(self._library.dtype)
+    @property
+    def has_bfloat16(self) -> bool:
+        return with_bfloat16(self._library.target) is not None
+
+    def shuffle(self, order: np.ndarray, random: np.random.RandomState) -> None:
+        if not (order.dtype == np.int32 and order.flags.carray):
+            return random.shuffle(order)
+        source = random._bit_generator
+        if source is not self._source:
+            addresses = (
+                source.ctypes.state_address,
+                ctypes.cast(source.ctypes.next_uint32, ctypes.c_void_p).value,
+            )
+            self._source, self._source_words = source, struct.pack("2q", *addresses)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(order.data))
+        with source.lock:
+            self._library.shuffle(struct.pack("2q", start, len(order)) + self._source_words)
 
     def column_sums(self, inputs: Rows, weights: np.ndarray | None) -> ColumnSums:
         library, width, n_rows = self._library, inputs.width, inputs.n_rows
@@ -64,10 +73,13 @@ class NativeBackend:
         bindings = {"out": parts, **sources.bindings("x", inputs, library.dtype)}
         if weights is not None:
             bindings["weights"] = np.ascontiguousarray(weights.reshape(n_rows), np.float64)
-        self._go_through(plan, bindings, n_rows, split.batch * width)
+        Pass(library, plan, bindings, n_rows, split.batch * width, [])()
         return ColumnSums.combined(parts[..., :width])
 
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
+        return self.reader(model, inputs, readout)()
+
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Pass:
         library, architecture, n_rows = self._library, model.architecture, inputs.n_rows
         self._require_precision(model)
         require_width("X", inputs.width, architecture.n_inputs)
@@ -82,17 +94,12 @@ class NativeBackend:
             raise NotFiniteError(library.dtype)
 
         slots = sharing.forward_slots(architecture, library.lanes, split.batch)
-        self._go_through(
-            plan,
-            {"theta": model.theta, "running": model.running, "out": out, **bindings},
-            n_rows,
-            slots,
-        )
         results, start = [], 0
         for width in widths:
             results.append(out[start : start + n_rows * width].reshape(n_rows, width))
             start += n_rows * width
-        return results
+        bindings |= {"theta": model.theta, "running": model.running, "out": out}
+        return Pass(library, plan, bindings, n_rows, slots, results)
 
     def stepper(self, course: Course) -> NativeStepper:
         self._require_precision(course.model)

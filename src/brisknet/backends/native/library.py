@@ -9,7 +9,7 @@ import numpy as np
 from brisknet.backends.native.codegen import compiler
 from brisknet.backends.native.codegen.cache import cached_object
 from brisknet.backends.native.codegen.kernel import Kernel, render
-from brisknet.backends.native.codegen.targets import Target
+from brisknet.backends.native.codegen.targets import Target, with_bfloat16
 from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.kernels import (
     augment,
@@ -21,6 +21,7 @@ from brisknet.backends.native.kernels import (
     normalisation,
     pooling,
     product,
+    shuffle,
     sparse,
     statistics,
     team,
@@ -39,6 +40,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         team.follow,
         product.product,
         wishes.wish,
+        shuffle.shuffle,
         layout.add_rows,
         layout.copy,
         layout.copy_exactly,
@@ -79,6 +81,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         *pooling.MAX_POOL.values(),
         *(kernel for transforms in winograd.TRANSFORMS.values() for kernel in transforms),
     ),
+    "bfloat16": (product.paired_product,),
     "formats": tuple(each for dtype, each in gather.GATHER.items() if dtype not in STORED_DTYPES),
 }
 GROUP_OF = {kernel: group for group, kernels in GROUPS.items() for kernel in kernels}
@@ -99,21 +102,23 @@ class Library:
         self.lanes = target.vector_bytes // dtype.itemsize
         self._addresses: dict[str, int] = {}
         self.lead, self.follow = self.function(team.lead), self.function(team.follow)
+        self.shuffle = self.function(shuffle.shuffle)
 
     def address(self, kernel: Kernel) -> int:
         if kernel.name not in self._addresses:
             self._load(GROUP_OF[kernel])
         return self._addresses[kernel.name]
 
-    def function(self, kernel: Kernel) -> Callable[[int], None]:
-        """The kernel as a function of its arguments' address."""
+    def function(self, kernel: Kernel) -> Callable[[int | bytes], None]:
+        """The kernel as a function of its arguments' address, or of their bytes."""
         return NativeFunction(self.address(kernel))
 
     def _load(self, group: str) -> None:
+        target = with_bfloat16(self.target) if group == "bfloat16" else self.target
+        assert target
+
         def build() -> bytes:
-            return compiler.compile_object(
-                group_source(group, self.target, self.dtype), self.target
-            )
+            return compiler.compile_object(group_source(group, target, self.dtype), target)
 
         with compiler.LOCK:
             code = cached_object(f"{group}-{self.target.name}-{self.dtype.name}", build)

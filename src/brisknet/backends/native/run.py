@@ -5,15 +5,17 @@ import functools
 import numpy as np
 
 from brisknet import memory
-from brisknet.backends.contract import CACHE_LINE, Share
+from brisknet.backends.contract import CACHE_LINE, NotFiniteError, Share
 from brisknet.backends.native import helpers
 from brisknet.backends.native.kernels.team import LINE, Control
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import word
 from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
+from brisknet.backends.native.sharing import SLOTS_PER_RUN
 
 PAGE = 4096
+_FIRST_ROW, _END_ROW, _VARIABLES = map(int, (Control.FIRST_ROW, Control.END_ROW, Control.VARIABLES))
 
 
 def allocate(n_bytes: int) -> np.ndarray:
@@ -36,23 +38,25 @@ class Run:
         start = block.ctypes.data
         self._address = start + -start % (2 * CACHE_LINE)
         block = block[self._address - start :]
-        self._words, self._shared = block[: 8 * n_words].view(np.int64), block[8 * n_words :]
-        self._words[:] = 0
+        words, self._shared = block[: 8 * n_words].view(np.int64), block[8 * n_words :]
+        words[:] = 0
         shared = self._address + 8 * n_words
-        self._words[: Control.FLUSH + 1] = (
+        words[: Control.FLUSH + 1] = (
             self._address, program.address, helpers.yield_function(),
             shared + plan.shared_bytes, local_bytes, flush_subnormals,
         )  # fmt: skip
+        self._words = words.data  # quicker than the array at one word at a time
         self._words[Control.BATCH_SIZE] = plan.batch
         self._flag = flag
         self._arrays: dict[str, np.ndarray] = {}
         self._absent = list(range(1, program.n_threads))
-        self._names = program.variables
+        self._names = {name: _VARIABLES + at for name, at in program.variables.items()}
         self.bind({"shared": shared, "not_finite": self._address + 8 * flag})
 
-    @property
-    def saw_non_finite_input(self) -> bool:
-        return bool(self._words[self._flag])
+    def take_alarm(self) -> bool:
+        """Whether any input was not finite, since this was last asked."""
+        was_raised, self._words[self._flag] = self._words[self._flag], 0
+        return was_raised != 0
 
     def bind(self, bindings: Bindings) -> None:
         """Set those of these variables that the plan uses. Arrays are kept alive."""
@@ -60,11 +64,15 @@ class Run:
             if name in self._names:
                 if isinstance(value, np.ndarray):
                     self._arrays[name], value = value, value.ctypes.data
-                self._words[Control.VARIABLES + self._names[name]] = word(value)
+                self._words[self._names[name]] = word(value)
+
+    def set(self, name: str, value: int) -> None:
+        """`bind`, for a whole number that every plan of its kind uses."""
+        self._words[self._names[name]] = value
 
     def launch(self, first_row: int, end_row: int, wake_helpers: bool) -> None:
         """Run as many steps as cover these rows."""
-        self._words[Control.FIRST_ROW], self._words[Control.END_ROW] = first_row, end_row
+        self._words[_FIRST_ROW], self._words[_END_ROW] = first_row, end_row
         while wake_helpers and self._absent:
             helpers.submit(functools.partial(self._help, self._absent.pop()))
         self._library.lead(self._address)
@@ -86,3 +94,34 @@ class Run:
         arguments = np.array([self._address, thread], np.int64)
         self._library.follow(arguments.ctypes.data)
         self._absent.append(thread)
+
+
+class Pass:
+    """Calling it runs a plan over all the rows of some input, and gives the filled `results`."""
+
+    def __init__(
+        self,
+        library: Library,
+        plan: Plan,
+        bindings: Bindings,
+        n_rows: int,
+        step_slots: float,
+        results: list[np.ndarray],
+    ) -> None:
+        run = Run(library, plan, flush_subnormals=False)
+        run.bind({"n_rows": n_rows, **bindings})
+        # In stretches, between which Ctrl-C gets through.
+        size = plan.batch * max(1, int(SLOTS_PER_RUN // step_slots))
+        self._stretches = [(row, min(row + size, n_rows)) for row in range(0, n_rows, size)]
+        self._run, self._results, self._dtype = run, results, library.dtype
+
+    def __call__(self) -> list[np.ndarray]:
+        for first_row, end_row in self._stretches:
+            self._run.launch(first_row, end_row, True)
+        if self._run.take_alarm():
+            raise NotFiniteError(self._dtype)
+        return self._results
+
+    def __del__(self) -> None:
+        if hasattr(self, "_run"):
+            self._run.dismiss()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from brisknet.architecture import Architecture
 from brisknet.backends.rows import Rows
 
+MOST_THREADS = 1024
 MOST_CHUNK_ROWS = 256
 GRID_CHUNKS = 8
 MOST_CHUNK_VALUES = 2**20  # of one layer's output, in prediction

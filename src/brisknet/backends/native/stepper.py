@@ -46,7 +46,7 @@ def native_updating(library: Library, course: Course, gradient: np.ndarray) -> U
 
     def apply(rate: float, step: int, n_rows: int) -> float:
         rates[0], totals[:] = rate, 0
-        run.bind({"first_step": step})
+        run.set("first_step", step)
         run.launch(0, n_rows, wake_helpers=False)
         return float(totals.sum())
 
@@ -105,7 +105,7 @@ class NativeStepper:
                 self._library, architecture,
                 sharing.training_split(architecture, lanes, course.batch_size, threads),
                 sources.kind_of(examples.inputs), sources.kind_of(examples.targets),
-                course.objective.loss, course.update.rule, course.training,
+                course.objective.loss, course.update.rule, course.training, course.uses_bfloat16,
             )  # fmt: skip
             if not self._runs:
                 # Plans for any number of threads have the same totals, and add to them in turn.
@@ -127,7 +127,7 @@ class NativeStepper:
         while start < n_rows:
             run = self._run_on(1 if governor and not governor.uses_helpers else self._threads)
             stop = min(n_rows, start + batch * governor.steps_left()) if governor else n_rows
-            run.bind({"first_step": first_step})
+            run.set("first_step", first_step)
             began = time.perf_counter()
             if share := self._course.share:
                 run.bind({"rows_elsewhere": share.n_rows - n_rows})

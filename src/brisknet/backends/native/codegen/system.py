@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from brisknet.backends.native.codegen.builder import Builder
-from brisknet.backends.native.codegen.values import INT, INT32, Operand, Pointer, Value
+from brisknet.backends.native.codegen.values import INT, INT32, Operand, Pointer, Type, Value
 
 X86_FLUSH_BITS = 0x8040  # MXCSR: flush results to zero, and read subnormal inputs as zero
 ARM_FLUSH_BITS = 1 << 24  # FPCR.FZ
@@ -27,6 +27,10 @@ def exchange(word: Pointer, operation: str, value: Value) -> Value:
 def call_address(address: Value, *arguments: Pointer) -> None:
     function = Pointer.at(address, INT)
     address.code.lines.append(f"call void {function.name}({', '.join(map(str, arguments))})")
+
+
+def call_for_result(address: Value, result: Type, argument: Pointer) -> Value:
+    return address.code.emit(result, f"call {result} {Pointer.at(address, INT).name}({argument})")
 
 
 def pause(k: Builder) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
@@ -26,8 +26,9 @@ class Target:
     widest_panel: int
 
 
-_AVX2 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2", "popcnt", "prfchw")
+_AVX2 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "popcnt", "prfchw")
 _AVX512 = (*_AVX2, "avx512f", "avx512dq", "avx512bw", "avx512vl")
+BFLOAT16_FEATURE = "avx512bf16"
 
 # Best first.
 TARGETS = {
@@ -62,3 +63,10 @@ def host_target() -> Target | None:
         names = ", ".join(target.name for target in runnable) or "none"
         raise ValueError(f"BRISKNET_TARGET is {name!r}, but this CPU runs: {names}.")
     return TARGETS[name]
+
+
+@functools.cache
+def with_bfloat16(target: Target) -> Target | None:
+    """The target with dot products of bfloat16, if this CPU has those."""
+    has_them = target.name == "avx512" and llvm.get_host_cpu_features().get(BFLOAT16_FEATURE)
+    return replace(target, features=(*target.features, BFLOAT16_FEATURE)) if has_them else None

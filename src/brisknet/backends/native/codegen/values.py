@@ -10,19 +10,22 @@ from typing import TypeAlias
 import numpy as np
 
 Operand: TypeAlias = "Value | int | float"
-FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
+FLOAT_NAMES = {("b", 16): "bfloat", ("f", 16): "half", ("f", 32): "float", ("f", 64): "double"}
 
 
 @dataclass(frozen=True)
 class Type:
-    """`kind` is "f" (floating point), "i" (signed) or "u" (unsigned). One lane means a scalar."""
+    """`kind` is "f" (floating point), "b" (bfloat16), "i" (signed) or "u" (unsigned).
+
+    One lane means a scalar.
+    """
 
     kind: str
     bits: int
     lanes: int = 1
 
     def __str__(self) -> str:
-        element = FLOAT_NAMES[self.bits] if self.kind == "f" else f"i{self.bits}"
+        element = FLOAT_NAMES.get((self.kind, self.bits), f"i{self.bits}")
         return element if self.lanes == 1 else f"<{self.lanes} x {element}>"
 
     @property

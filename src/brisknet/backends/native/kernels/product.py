@@ -4,10 +4,13 @@ It works through panels of b that fit the L1 cache. For each block of a it count
 dropout and pooling leave many) and skips them where that is the cheaper way.
 """
 
+from typing import Any, NamedTuple
+
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Flag, Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import INT, Pointer, Type, Value
+from brisknet.backends.native.kernels.bfloat16 import pair_across, pair_along
 from brisknet.backends.native.kernels.layout import copy, transpose
 from brisknet.backends.native.kernels.tiles import dense_tiles, sparse_rows
 from brisknet.backends.native.kernels.wishes import take_wishes
@@ -16,17 +19,20 @@ BLOCK_DEPTH = 64  # one bit of a mask per step
 PANEL_ROOM = 80  # how deep a panel of the usual width could be, and still fit the cache
 BLOCK_ROWS = 256
 MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then their number of set bits
+PAIRED_ROOM = BLOCK_ROWS + 32
 
 # Costs in multiply-add slots. A lone row waits on its accumulators unless it has this many,
 # and pays a mispredicted branch at its end.
-LATENCY_SLOTS = 8
+LATENCY_SLOTS, PAIRED_LATENCY_SLOTS = 8, 12
 ROW_OVERHEAD = 56
 ROWS_WORTH_PACKING = 8
 
 
-def scratch_bytes(target: Target, depth: int) -> int:
+def scratch_bytes(target: Target, depth: int, paired: bool = False) -> int:
+    """A panel of b and the masks. For pairs, another panel and all of a block of a follow."""
     panel = BLOCK_DEPTH * target.widest_panel * target.vector_bytes
-    return panel + -(-depth // (BLOCK_DEPTH // 2)) * MASK_WORDS * 8
+    masks = -(-depth // (BLOCK_DEPTH // 2)) * MASK_WORDS * 8
+    return panel + masks + paired * (panel + 4 * (depth // 2 + BLOCK_DEPTH) * PAIRED_ROOM)
 
 
 def _low_bits(k: Builder, count: Value) -> Value:
@@ -37,11 +43,13 @@ def _low_bits(k: Builder, count: Value) -> Value:
 def _find_nonzeros(
     k: Builder, a: Reals, a_row: Int, a_step: Int, rows: Int, depth: Int, masks: Ints
 ) -> None:
+    # By their bits, since a pair of bfloat16 may look like a subnormal number, which counts as 0.
+    words = Pointer.at(a.address, Type("i", k.real.bits))
     with k.when(a_step == 1):
         with k.loop(rows) as row:
             mask = k.variable(0)
             with k.loop(depth, step=k.lanes) as step:
-                present = (a + row * a_row).load(step) != 0.0
+                present = (words + row * a_row).load(step) != 0
                 mask.set(mask.get() | (present.view(Type("u", k.lanes)).to(INT) << step))
             masks[row] = mask.get() & _low_bits(k, depth)
     with k.when(a_step != 1):
@@ -49,7 +57,7 @@ def _find_nonzeros(
         with k.loop(rows, step=k.lanes) as row:
             mask, bit = (k.variable(first, INT.times(k.lanes)) for first in (0, 1))
             with k.loop(depth) as step:
-                present = (a + step * a_step).load(row) != 0.0
+                present = (words + step * a_step).load(row) != 0
                 mask.set(k.where(present, mask.get() | bit.get(), mask.get()))
                 bit.add(bit.get())
             masks.store(row, mask.get())
@@ -77,14 +85,15 @@ def _multiply_block(
     masks: Ints,
     has_masks: Flag,
     wishes: Ints,
+    paired: bool,
 ) -> None:
     """Share one block's rows between the dense and the sparse inner loop."""
-    widest = len(k.target.tile_rows)
+    widest, suffix = len(k.target.tile_rows), "_paired" * paired
     strides = {"a_row": a_row, "a_step": a_step, "b_step": b_step}
     strides |= {"start_row": start_row, "c_row": c_row}
     all_steps = k.stack(INT)
     all_steps[0] = _low_bits(k, depth)
-    step_cost = k.maximum(vectors + 1, LATENCY_SLOTS)
+    step_cost = k.maximum(vectors + 1, PAIRED_LATENCY_SLOTS if paired else LATENCY_SLOTS)
 
     tiled_rows, sparse_cost = k.variable(rows), k.variable(0)
     with k.when(has_masks):
@@ -105,7 +114,7 @@ def _multiply_block(
                 wished = take_wishes(
                     k, wishes, k.maximum(tiled // height, 1), depth * (width * height)
                 )
-                dense_tiles.variant(width, vectors=width)(
+                dense_tiles.variant(f"{width}{suffix}", vectors=width, paired=paired)(
                     k, a=a, b=b + column, start=start + column, c=c + column,
                     rows=tiled, depth=depth, **strides, **wished,
                 )  # fmt: skip
@@ -114,15 +123,52 @@ def _multiply_block(
         row_masks = k.where(has_masks, (masks + tiled).address, all_steps.address)
         for width in range(1, k.target.widest_panel + 1):
             with k.when(vectors == width):
-                sparse_rows.variant(width, vectors=width)(
+                sparse_rows.variant(f"{width}{suffix}", vectors=width, paired=paired)(
                     k, a=a + tiled * a_row, b=b, start=start + tiled * start_row,
                     c=c + tiled * c_row, rows=rows - tiled, masks=row_masks, mask_row=has_masks,
                     **strides, **wished,
                 )  # fmt: skip
 
 
+class _Block(NamedTuple):
+    """Part of a matrix: its address, and the strides along the depth and across it."""
+
+    address: Pointer
+    step: Value
+    across: Value
+
+
+def _lay_out_panel(
+    k: Builder, b: _Block, panel: Pointer, steps: Value, columns: Value, spare: Pointer | None
+) -> None:
+    """Rows of whole vectors, one for each step. Given `spare` room, one for each two steps."""
+    out: dict[str, Any] = {"out": panel, "out_row": k.ceil_div(columns, k.lanes) * k.lanes}
+    with k.when(b.across == 1):
+        move = copy if spare is None else pair_across
+        move(k, source=b.address, source_row=b.step, rows=steps, columns=columns, **out)
+    with k.when(b.across != 1):
+        source: dict[str, Any] = {"source": b.address, "source_row": b.across, "columns": steps}
+        if spare is not None:
+            pair_along(k, out=spare, out_row=BLOCK_DEPTH, rows=columns, **source)
+            source = {"source": spare, "source_row": BLOCK_DEPTH, "columns": k.ceil_div(steps, 2)}
+        transpose(k, rows=columns, **source, **out)
+
+
+def _in_pairs(k: Builder, a: _Block, room: _Block, steps: Value, rows: Value) -> None:
+    with k.when(a.step == 1):
+        pair_along(
+            k, source=a.address, source_row=a.across, out=room.address, out_row=room.across,
+            rows=rows, columns=steps,
+        )  # fmt: skip
+    with k.when(a.step != 1):
+        pair_across(
+            k, source=a.address, source_row=a.step, out=room.address, out_row=room.step,
+            rows=steps, columns=rows,
+        )  # fmt: skip
+
+
 @kernel
-def product(
+def _product(
     k: Builder,
     a: Reals,
     a_row: Int,
@@ -140,15 +186,21 @@ def product(
     skip_zeros: Flag,
     scratch: Reals,
     wishes: Ints,
+    paired: bool,
 ) -> None:
     """c[i, j] = start[i, j] + sum over s of a[i, s] b[s, j], added in order of s.
 
     `start` is null for zero, a bias with `start_row` 0, or c itself. Either stride of b is 1, and
     with `skip_zeros` so is either stride of a. Rows of c are written in whole vectors.
-    `wishes` is null, or the thread's queue of them.
+    `wishes` is null, or the thread's queue of them. `paired` rounds a and b to bfloat16, and
+    needs a stride of 1 in a.
     """
     panel_size = k.target.widest_panel * k.lanes
     all_masks = Pointer.at((scratch + BLOCK_DEPTH * panel_size).address, INT)
+    per_word = 2 if paired else 1
+    spare = Pointer.at(
+        (all_masks + k.ceil_div(depth, BLOCK_DEPTH // 2) * MASK_WORDS).address, k.real
+    )
     zeros = k.stack(k.real, panel_size)
     for column_offset in range(0, panel_size, k.lanes):
         zeros.store(column_offset, 0.0)
@@ -163,36 +215,51 @@ def product(
     is_packed = is_aligned & (b_step <= k.maximum(panel_columns, usual_columns) + k.lanes)
 
     with k.blocks(rows, BLOCK_ROWS) as (row, n_rows):
-        reads_in_place = (b_column == 1) & (is_packed | (n_rows < ROWS_WORTH_PACKING))
+        reads_in_place = (
+            (b_column == 1) & (is_packed | (n_rows < ROWS_WORTH_PACKING)) & int(not paired)
+        )
         with k.blocks(columns, panel_columns) as (column, n_columns):
             vectors = k.ceil_div(n_columns, k.lanes)
             c_block = c + (row * c_row + column)
             first_start = (start + (row * start_row + column)).address
             so_far = k.variable(k.where(has_start, first_start, zeros.address))
             so_far_row = k.variable(k.where(has_start, start_row, 0))
-            with k.blocks(depth, block_depth) as (step, n_steps):
-                a_block = a + (row * a_row + step * a_step)
-                b_block = b + (step * b_step + column * b_column)
-                masks = all_masks + step // block_depth * MASK_WORDS
-                block = {"a_row": a_row, "a_step": a_step, "rows": n_rows, "depth": n_steps}
+            with k.blocks(depth, block_depth * per_word) as (step, n_steps):
+                a_block = _Block(a + (row * a_row + step * a_step), a_step, a_row)
+                b_block = _Block(b + (step * b_step + column * b_column), b_step, b_column)
+                if paired:
+                    stride = k.ceil_div(n_rows, k.lanes) * k.lanes | k.lanes
+                    room = _Block(
+                        spare + (BLOCK_DEPTH * panel_size + (step >> 1) * stride),
+                        k.where(a_step == 1, 1, stride),
+                        k.where(a_step == 1, block_depth, 1),
+                    )
+                    with k.when(column == 0):
+                        _in_pairs(k, a_block, room, n_steps, n_rows)
+                    a_block = room
+                masks = all_masks + step // (block_depth * per_word) * MASK_WORDS
+                block: dict[str, Any] = {
+                    "a": a_block.address,
+                    "a_row": a_block.across,
+                    "a_step": a_block.step,
+                }
+                block |= {"rows": n_rows, "depth": k.ceil_div(n_steps, per_word), "masks": masks}
                 with k.when(skip_zeros & (column == 0)):
-                    _find_nonzeros(k, a=a_block, masks=masks, **block)
-                with k.when((b_column == 1) & ~reads_in_place):
-                    copy(
-                        k, source=b_block, source_row=b_step, out=scratch,
-                        out_row=vectors * k.lanes, rows=n_steps, columns=n_columns,
-                    )  # fmt: skip
-                with k.when(b_column != 1):
-                    transpose(
-                        k, source=b_block, source_row=b_column, out=scratch,
-                        out_row=vectors * k.lanes, rows=n_columns, columns=n_steps,
-                    )  # fmt: skip
-                _multiply_block(
-                    k, a=a_block, c=c_block, c_row=c_row, vectors=vectors,
-                    b=k.where(reads_in_place, b_block.address, scratch.address),
+                    _find_nonzeros(k, **block)
+                with k.when(~reads_in_place):
+                    _lay_out_panel(
+                        k, b_block, scratch, n_steps, n_columns, spare if paired else None
+                    )
+                _multiply_block.variant(per_word, paired=paired)(
+                    k, c=c_block, c_row=c_row, vectors=vectors,
+                    b=k.where(reads_in_place, b_block.address.address, scratch.address),
                     b_step=k.where(reads_in_place, b_step, vectors * k.lanes),
                     start=so_far.get(), start_row=so_far_row.get(),
-                    masks=masks, has_masks=skip_zeros, wishes=wishes, **block,
+                    has_masks=skip_zeros, wishes=wishes, **block,
                 )  # fmt: skip
                 so_far.set(c_block.address)
                 so_far_row.set(c_row)
+
+
+product = _product.variant("exact", paired=False)
+paired_product = _product.variant("paired", paired=True)

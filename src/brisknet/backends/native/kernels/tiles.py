@@ -1,6 +1,7 @@
 """The inner loops of every product, which compute c = start + a b.
 
 They add in the same order with the same rounding, so choosing one never changes a result.
+With `paired`, a and b hold pairs of bfloat16.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,12 @@ from typing import NamedTuple
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import Pointer, Value
+from brisknet.backends.native.kernels.bfloat16 import dot_add
 from brisknet.backends.native.kernels.wishes import grant
+
+
+def _multiply_add(k: Builder, paired: bool, a: Value, b: Value, total: Value) -> Value:
+    return dot_add(k, a, b, total) if paired else k.multiply_add(a, b, total)
 
 
 class _Strided(NamedTuple):
@@ -29,6 +35,7 @@ def _tiles(
     c: _Strided,
     sizes: tuple[Value, int, Value],
     each_tile: Callable[[Value], None] = lambda number: None,
+    paired: bool = False,
 ) -> None:
     """Hold a tile of c in registers, so that each load feeds several multiply-adds."""
     rows, vectors, depth = sizes
@@ -42,7 +49,7 @@ def _tiles(
             for a_values, row_sums in zip(a_rows, sums, strict=True):
                 factor = k.value(a_values[offset], k.vector)
                 for total, b_vector in zip(row_sums, b_vectors, strict=True):
-                    total.set(k.multiply_add(factor, b_vector, total.get()))
+                    total.set(_multiply_add(k, paired, factor, b_vector, total.get()))
         for row, row_sums in zip(tile, sums, strict=True):
             for j, total in zip(columns, row_sums, strict=True):
                 c.row(row).store(j, total.get())
@@ -76,11 +83,12 @@ def dense_tiles(
     last_wished: Int,
     wish_pace: Int,
     vectors: int,
+    paired: bool,
 ) -> None:
     _tiles(
         k, _Strided(a, a_row).row, lambda step: step * a_step,
         _Strided(b, b_step), _Strided(start, start_row), _Strided(c, c_row), (rows, vectors, depth),
-        lambda number: grant(k, number, wished, last_wished, wish_pace),
+        lambda number: grant(k, number, wished, last_wished, wish_pace), paired,
     )  # fmt: skip
 
 
@@ -134,6 +142,7 @@ def sparse_rows(
     last_wished: Int,
     wish_pace: Int,
     vectors: int,
+    paired: bool,
 ) -> None:
     """One row at a time, visiting only the steps whose bit is set in the row's mask."""
     columns = range(0, vectors * k.lanes, k.lanes)
@@ -147,6 +156,6 @@ def sparse_rows(
             left.set(left.get() & (left.get() - 1))
             factor, b_values = k.value(a_values[step * a_step], k.vector), b + step * b_step
             for j, total in zip(columns, sums, strict=True):
-                total.set(k.multiply_add(factor, b_values.load(j), total.get()))
+                total.set(_multiply_add(k, paired, factor, b_values.load(j), total.get()))
         for j, total in zip(columns, sums, strict=True):
             (c + row * c_row).store(j, total.get())

@@ -16,7 +16,13 @@ from brisknet.backends.native.planning.graph import (
     ceil_div,
     round_up,
 )
-from brisknet.backends.native.planning.products import ZERO, Matrix, multiply, scratch_for
+from brisknet.backends.native.planning.products import (
+    ZERO,
+    Matrix,
+    is_paired,
+    multiply,
+    scratch_for,
+)
 from brisknet.backends.native.planning.program import BATCH, Affine
 from brisknet.layers.operations import Parameters
 
@@ -49,13 +55,17 @@ def half_of(graph: Graph, inputs: int) -> int:
     return round_up(ceil_div(inputs, 2), graph.lanes)
 
 
-def _rows_times(graph: Graph, a: Buffer, b: Matrix, columns: int, start: Matrix) -> Buffer:
+def _rows_times(
+    graph: Graph, a: Buffer, b: Matrix, columns: int, start: Matrix, paired: bool
+) -> Buffer:
     out = graph.buffer(columns)
 
     def emit() -> None:
         (scratch,) = graph.workspace(scratch_for(graph, a.width))
         sizes = (ROWS, columns, a.width)
-        multiply(graph, rows_of(a, a.here), b, rows_of(out, out.here), sizes, scratch, start)
+        multiply(
+            graph, rows_of(a, a.here), b, rows_of(out, out.here), sizes, scratch, start, paired
+        )
 
     graph.stages.append(Node(emit, [a], [out]))
     return out
@@ -85,7 +95,16 @@ def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer
                 mine = graph.rows_region(out, chunk)
                 with graph.wishing([mine]):
                     c = rows_of(out, mine.start)
-                    multiply(graph, a, weights, c, (task.size, outputs, count), scratch, start)
+                    multiply(
+                        graph,
+                        a,
+                        weights,
+                        c,
+                        (task.size, outputs, count),
+                        scratch,
+                        start,
+                        is_paired(graph, parameters),
+                    )
 
         graph.stages.append(Job(emit, [] if x.retake else [x], [out]))
         return out
@@ -109,14 +128,21 @@ def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buf
         )
     if stays_in_place(graph, parameters):
         return _linear_by_halves(graph, x, parameters)
-    return _rows_times(graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0))
+    return _rows_times(
+        graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0), is_paired(graph, parameters)
+    )
 
 
 def input_gradient(graph: Graph, dz: Buffer, parameters: Parameters) -> Buffer:
     inputs, outputs = parameters.fan_in, parameters.outputs
     if not stays_in_place(graph, parameters):
         return _rows_times(
-            graph, dz, Matrix(graph.theta(parameters.start), outputs).T, inputs, ZERO
+            graph,
+            dz,
+            Matrix(graph.theta(parameters.start), outputs).T,
+            inputs,
+            ZERO,
+            is_paired(graph, parameters),
         )
     out = graph.buffer(inputs)
 
@@ -127,7 +153,13 @@ def input_gradient(graph: Graph, dz: Buffer, parameters: Parameters) -> Buffer:
             weights = Matrix(graph.theta(task.start * outputs + parameters.start), outputs)
             c = rows_of(out, out.base + task.start * graph.item)
             multiply(
-                graph, rows_of(dz, dz.base), weights.T, c, (BATCH, task.size, outputs), scratch
+                graph,
+                rows_of(dz, dz.base),
+                weights.T,
+                c,
+                (BATCH, task.size, outputs),
+                scratch,
+                paired=is_paired(graph, parameters),
             )
 
     graph.stages.append(Job(emit, [dz], [out]))

@@ -1,5 +1,6 @@
 """A dense layer's weight gradient. Each task sums it for some rows of W, and updates those rows."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,7 +21,13 @@ from brisknet.backends.native.planning.graph import (
     round_up,
 )
 from brisknet.backends.native.planning.partials import Partials
-from brisknet.backends.native.planning.products import Matrix, multiply, scratch_for, slots
+from brisknet.backends.native.planning.products import (
+    Matrix,
+    is_paired,
+    multiply,
+    scratch_for,
+    slots,
+)
 from brisknet.backends.native.planning.program import BATCH, FIRST, Affine, Piece
 from brisknet.backends.native.planning.updating import Apply, Updater
 from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
@@ -46,6 +53,7 @@ class WeightGradient:
     def __init__(self, graph: Graph, updater: Updater, dz: Buffer, parameters: Parameters) -> None:
         self._graph, self._updater, self._dz, self._parameters = graph, updater, dz, parameters
         self._inputs, self._outputs = parameters.fan_in, parameters.outputs
+        self._multiply = functools.partial(multiply, graph, paired=is_paired(graph, parameters))
         self._padded_outputs = round_up(self._outputs, graph.lanes)
         self._band = round_up(ceil_div(BAND_BYTES, self._outputs * graph.item), graph.lanes)
 
@@ -80,7 +88,7 @@ class WeightGradient:
         def emit() -> None:
             (scratch,) = graph.workspace(scratch_for(graph, graph.chunk))
             a, b = (rows_of(each, each.here) for each in ((dz, x) if is_flipped else (x, dz)))
-            multiply(graph, a.T, b, Matrix(weights.here, stride), (*shape, ROWS), scratch)
+            self._multiply(a.T, b, Matrix(weights.here, stride), (*shape, ROWS), scratch)
             self._add_rows(dz.here, ROWS, biases.here)
 
         graph.stages.append(Node(emit, [x, dz], [], regions=[weights.region, biases.region]))
@@ -187,9 +195,9 @@ class WeightGradient:
             first = task.start * outputs + self._parameters.start
             with self._updater.fetching(first, task.size * outputs, size * outputs):
                 if is_flipped:
-                    multiply(graph, dz.T, columns, found, (outputs, task.size, BATCH), scratch)
+                    self._multiply(dz.T, columns, found, (outputs, task.size, BATCH), scratch)
                 else:
-                    multiply(graph, columns.T, dz, found, (task.size, outputs, BATCH), scratch)
+                    self._multiply(columns.T, dz, found, (task.size, outputs, BATCH), scratch)
             self._apply(task, apply, found.T if is_flipped else found, band)
 
     def _from_sparse(self) -> None:

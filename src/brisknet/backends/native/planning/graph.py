@@ -123,7 +123,10 @@ class Meeting(NamedTuple):
 class Graph:
     """`stages` run in order; the jobs of `last` follow them, side by side."""
 
-    def __init__(self, library: Library, split: Split, is_training: bool = False) -> None:
+    def __init__(
+        self, library: Library, split: Split, is_training: bool = False, uses_bfloat16: bool = False
+    ) -> None:
+        self.uses_bfloat16 = uses_bfloat16
         self.target, self.lanes, self.dtype = library.target, library.lanes, library.dtype
         self.item = library.dtype.itemsize
         self.batch, self.chunk, self.threads, self.has_fixed_chunks = split

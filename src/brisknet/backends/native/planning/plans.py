@@ -93,9 +93,10 @@ def training_plan(
     loss_name: str,
     rule: Rule,
     training: bool,
+    uses_bfloat16: bool,
 ) -> Plan:
     """The first of its totals is the loss; the others add up to the squared weights."""
-    graph = Graph(library, split, is_training=True)
+    graph = Graph(library, split, is_training=True, uses_bfloat16=uses_bfloat16)
     tracer, named = Tracer(graph, training, Updater(graph, rule, architecture.size)), graph.named
     total_loss, row_losses = graph.totals(1), graph.shared(8 * split.batch)
 

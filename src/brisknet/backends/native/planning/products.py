@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from typing import NamedTuple
 
 from brisknet.backends.native.kernels import product
 from brisknet.backends.native.planning.graph import Graph, ceil_div
 from brisknet.backends.native.planning.program import Affine, Size
+from brisknet.layers.operations import Parameters
 
 
 class Matrix(NamedTuple):
@@ -23,11 +25,18 @@ class Matrix(NamedTuple):
 
 
 NARROWEST_TILE_SLOTS = 1.3  # a tile of one vector is bound by its loads
+LEAST_PAIRED_SIZES = (16, 16, 32)  # rows, inputs and outputs
 ZERO = Matrix(0, 0)
 
 
 def scratch_for(graph: Graph, depth: int) -> int:
-    return product.scratch_bytes(graph.target, depth)
+    return product.scratch_bytes(graph.target, depth, graph.uses_bfloat16)
+
+
+def is_paired(graph: Graph, parameters: Parameters) -> bool:
+    """Whether a layer's products are in bfloat16. Rounding would slow a thin one down."""
+    sizes = (graph.batch, parameters.fan_in, parameters.outputs)
+    return graph.uses_bfloat16 and all(map(operator.ge, sizes, LEAST_PAIRED_SIZES))
 
 
 def _sparse_slots(vectors: int, density: float) -> float:
@@ -58,13 +67,14 @@ def multiply(
     sizes: tuple[Size, Size, Size],
     scratch: Affine,
     start: Matrix = ZERO,
+    paired: bool = False,
 ) -> None:
     """Emit c = start + a b. `sizes` are the rows and columns of c, and the depth of the sum."""
     rows, columns, depth = sizes
     # Looking for zeros costs a pass over a, which a narrow product cannot win back.
     is_wide = isinstance(columns, Affine) or columns > 2 * graph.lanes
     graph.writer.call(
-        product.product,
+        product.paired_product if paired else product.product,
         a=a.address, a_row=a.row, a_step=a.column,
         b=b.address, b_step=b.row, b_column=b.column,
         start=start.address, start_row=start.row, c=c.address, c_row=c.row,

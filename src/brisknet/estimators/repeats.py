@@ -1,0 +1,76 @@
+"""Small calls that repeat, whose time would mostly go into setting up the same work again."""
+
+import copy
+import operator
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from brisknet.backends.rows import Labels, Rows
+from brisknet.network import Network
+from brisknet.training.trainer import Fit
+
+MOST_VALUES = 2**16
+MOST_READERS = 16
+
+
+def is_small_array(X: Any) -> bool:
+    return type(X) is np.ndarray and X.size <= MOST_VALUES
+
+
+def read_again(
+    network: Network, X: np.ndarray, readout: str, rows_of: Callable[[np.ndarray], Rows]
+) -> np.ndarray:
+    """The checked X is copied to the input of a reader that is kept for arrays like it."""
+    key = (X.shape, X.dtype, readout, network.backend, network.device, network.n_threads)
+    # Taken out while in use, so that another thread makes one of its own.
+    kept = network._readers.pop(key, None)
+    if kept is None:
+        if len(network._readers) >= MOST_READERS:
+            network._readers.clear()
+        rows = rows_of(np.empty(X.shape, X.dtype))
+        kept = rows.values, network._backend(network._model).reader(network._model, rows, readout)
+    values, read = kept
+    values[...] = X
+    found: np.ndarray = read()[0].copy()
+    network._readers[key] = kept
+    return found
+
+
+class Stream:
+    """The last `partial_fit`, which worked on copies of its rows, and can take others like them."""
+
+    def __init__(self, estimator: Any, fit: Fit) -> None:
+        self._fit, self._network = fit, estimator._network
+        self._settings_of = operator.attrgetter(*estimator._ALLOWED)
+        # Lists may be edited in place.
+        self._settings = tuple(
+            copy.copy(each) if isinstance(each, list | np.ndarray) else each
+            for each in self._settings_of(estimator)
+        )
+        self._rows = np.sort(fit.rows)
+
+    def is_valid_for(self, estimator: Any) -> bool:
+        try:
+            has_same_settings = self._settings_of(estimator) == self._settings
+        except ValueError:  # an array was compared
+            return False
+        return has_same_settings and estimator._current_network() is self._network
+
+    def refilled(self, X: np.ndarray, targets: Rows | Labels) -> Fit | None:
+        """None, if these are not shaped like the last rows."""
+        fit = self._fit
+        inputs, outputs, y = fit.examples.inputs.values, fit.examples.targets.values, targets.values
+        if (X.shape, X.dtype, y.shape, y.dtype) != (
+            inputs.shape,
+            inputs.dtype,
+            outputs.shape,
+            outputs.dtype,
+        ):
+            return None
+        inputs[...], outputs[...], fit.rows[...] = X, y, self._rows
+        fit.state.mean_weight(None, len(X))
+        fit.n_epochs, fit.has_ended, fit.last_time = 0, False, time.perf_counter()
+        return fit
