@@ -6,21 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-import contenders
+import racing
 from brisknet import NetClassifier, datasets
 from brisknet.estimators.defaults import choose_recipe
 from brisknet.io.idx import read_idx_folder
-from training import in_new_process
+from training import Training
 from workloads import Workload
-
-
-def _pytorch_seconds(workload, fashion):
-    X, y, _, _ = workload.load(fashion, "float32")
-    train = contenders.pytorch(workload, X, y)
-    train(1, rows=2 * workload.batch)
-    start = time.perf_counter()
-    train(workload.epochs)
-    return time.perf_counter() - start
 
 
 def report(name, X, y, X_test, y_test, **settings):
@@ -53,7 +44,9 @@ def main():
         network, epochs, seconds = report("Fashion-MNIST", *data)
         batch = choose_recipe(network._model.architecture, len(data[1]), True).batch_size
         same = Workload("", "fashion", (28, 28, 1), network.layers, 10, batch, len(data[1]), epochs)
-        theirs = in_new_process(None, _pytorch_seconds, same, options.fashion)
+        lane = racing.Lane()
+        lane.prepare(Training, "pytorch", "float32", same, options.fashion)
+        theirs = lane.take_turn()
         print(f"\nPyTorch, same network and epochs: {theirs:.0f} s, or {theirs / seconds:.2f}x.")
 
 

@@ -1,13 +1,13 @@
 """A 4 x 3 grid on Fashion-MNIST, beside GridSearchCV over scikit-learn's MLP, set alike."""
 
 import argparse
-import os
 import time
 import warnings
 
 import numpy as np
 
 import brisknet
+import racing
 
 DEPTHS, WIDTHS = (0, 1, 2, 3), (16, 64, 256)
 
@@ -55,8 +55,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--dtype", default="float32")
     options = parser.parse_args()
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
+    racing.let_openblas_choose()
     (ours, our_score), (theirs, their_score) = (
         _measure(each, options) for each in (_ours, _theirs)
     )

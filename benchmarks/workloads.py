@@ -1,11 +1,15 @@
 """The networks and data that every contender trains."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.datasets import make_classification
 
 from brisknet import datasets
+from brisknet.architecture import architecture_of
 from brisknet.layers import (
     Activation,
     BatchNorm,
@@ -13,11 +17,14 @@ from brisknet.layers import (
     Conv2D,
     Conv3D,
     Dense,
+    Dropout,
     GlobalAvgPool,
     MaxPool,
 )
 
-RATE = 0.001
+FORMS = {"array": np.asarray, "frame": pd.DataFrame, "fortran": np.asfortranarray}
+
+_fashion = functools.cache(datasets.load_fashion_mnist)
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,39 @@ class Workload:
     batch: int
     rows: int
     epochs: int
+    solver: str = "adam"
+    rate: float = 0.001
+    activation: str = "relu"
+    dropout: float = 0.0
+    early_stopping: bool = False
+    form: str = "array"
+
+    @property
+    def training_rows(self):
+        return self.rows * 9 // 10 if self.early_stopping else self.rows
 
     @property
     def steps(self):
-        return self.epochs * -(-self.rows // self.batch)
+        return self.epochs * -(-self.training_rows // self.batch)
+
+    @property
+    def stack(self):
+        """The layers, with an MLP's activation and dropout."""
+        if not self.is_mlp:
+            return self.layers
+        dropout = [Dropout(self.dropout)] * bool(self.dropout)
+        return [
+            each
+            for layer in self.layers
+            for each in (Dense(layer.units, self.activation), *dropout)
+        ]
+
+    @property
+    def multiply_adds(self):
+        """Of a fit, by the textbook: three products a layer, but no gradient of the input."""
+        network = architecture_of(self.layers, self.shape, self.classes)
+        per_row = 3 * network.multiply_adds - network.stack[0].multiply_adds
+        return per_row * self.training_rows * self.epochs
 
     @property
     def is_small(self):
@@ -47,7 +83,7 @@ class Workload:
             X, y = datasets.make_rings()
             return X.astype(dtype), y, X.astype(dtype), y
         if self.source == "fashion":
-            X, y, X_test, y_test = datasets.load_fashion_mnist(fashion_folder)
+            X, y, X_test, y_test = _fashion(fashion_folder)
             X, X_test = (
                 each.reshape(-1, *self.shape).astype(dtype) / 255
                 for each in (X[: self.rows], X_test)
@@ -55,7 +91,12 @@ class Workload:
             return X, y[: self.rows], X_test, y_test
         X, y = self._synthetic(self.rows + (4000 if self.is_mlp else 1000))
         X = X.astype(dtype)
-        return X[: self.rows], y[: self.rows], X[self.rows :], y[self.rows :]
+        return (
+            FORMS.get(self.form, sparse.csr_array)(X[: self.rows]),
+            y[: self.rows],
+            X[self.rows :],
+            y[self.rows :],
+        )
 
     @property
     def is_mlp(self):
@@ -76,11 +117,23 @@ class Workload:
         if not self.is_mlp:
             return self._patterns(n_rows)
         (width,) = self.shape
+        if self.form == "sparse":
+            return words(n_rows, width, self.classes)
         X, y = make_classification(
             n_rows, width, n_informative=min(width, 12), n_redundant=0, n_classes=self.classes,
             class_sep=1.5, random_state=0,
         )  # fmt: skip
         return X / X.std(axis=0), y
+
+
+def words(n_rows, n_columns, n_classes, per_row=50):
+    """Counts as in texts: a few columns are common, and each class favours some of those."""
+    random = np.random.default_rng(0)
+    y, rows = random.integers(n_classes, size=n_rows), np.repeat(np.arange(n_rows), per_row)
+    columns = (n_columns ** random.random(len(rows))).astype(int)
+    columns[::5] = y[rows[::5]] * 20 + columns[::5] % 20
+    values = np.full(len(rows), per_row**-0.5)
+    return sparse.csr_array((values, (rows, columns)), shape=(n_rows, n_columns)), y
 
 
 def mlp(source, sizes, batch, batches, epochs, label=None):
@@ -96,7 +149,31 @@ MLPS = [
     mlp("synthetic", (54, 256, 256, 256, 7), 256, 200, 5, "table"),
     mlp("fashion", (784, 100, 10), 200, 300, 5),
     mlp("fashion", (784, 256, 256, 10), 128, 468, 3),
-    mlp("fashion", (784, 1024, 1024, 10), 256, 234, 2),
+    mlp("fashion", (784, 1024, 1024, 10), 256, 234, 1),
+]
+
+USUAL = mlp("synthetic", (60, 120, 60, 6), 200, 100, 6)
+
+
+def varied(name, batch=USUAL.batch, batches=100, **changes):
+    return replace(USUAL, name=name, batch=batch, rows=batch * batches, **changes)
+
+
+SETTINGS = [
+    varied("Adam"),
+    varied("SGD", solver="sgd", rate=0.05),
+    varied("L-BFGS", 5000, 1, solver="lbfgs", epochs=40),
+    *(varied(name, activation=name, rate=0.01, epochs=12) for name in ("tanh", "logistic")),
+    *(varied(name, activation=name) for name in ("leaky_relu", "gelu", "silu")),
+    varied("dropout", dropout=0.2),
+    varied("early stopping", early_stopping=True),
+    varied("batch of 1", 1, 8000, epochs=1),
+    varied("batch of 8", 8, 2500, epochs=1),
+    varied("batch of 4,096", 4096, 10, rate=0.01, epochs=8),
+    varied("1,000 classes", classes=1000, epochs=2),
+    varied("DataFrame", form="frame"),
+    varied("Fortran order", form="fortran"),
+    varied("sparse, 20,000 columns", batches=20, shape=(20_000,), form="sparse", epochs=2),
 ]
 
 

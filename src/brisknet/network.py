@@ -11,7 +11,7 @@ from sklearn.utils import check_array, check_random_state
 
 from brisknet.architecture import architecture_of
 from brisknet.backends import Platform
-from brisknet.backends.contract import Backend, Model, Objective
+from brisknet.backends.contract import Backend, Model, Objective, Reader
 from brisknet.backends.rows import (
     Arrangement,
     Examples,
@@ -110,7 +110,7 @@ class Network:
         self.backend, self.device, self.n_threads, self._seed = "auto", "cpu", None, 0
         # An estimator's scaling of the input, where the first layer's weights cannot carry it.
         self._scaling: Scaling | None = None
-        self._readers: dict[Any, Any] = {}  # kept here by an estimator, for as long as the model
+        self._readers: dict[Any, Reader] = {}  # kept here by an estimator, for as long as the model
 
     @classmethod
     def _around(cls, model: Model, loss: str, output_activation: str | None) -> Self:

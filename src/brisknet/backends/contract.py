@@ -197,6 +197,10 @@ class NotFiniteError(ValueError):
         super().__init__(f"Input X contains NaN, infinity or a value too large for {dtype}.")
 
 
+Reader = Callable[[np.ndarray], np.ndarray]
+"""A `read` of one matrix, for any array of one shape and dtype, in one thread at a time."""
+
+
 class Backend(Protocol):
     @property
     def has_bfloat16(self) -> bool: ...
@@ -204,8 +208,8 @@ class Backend(Protocol):
     def shuffle(self, order: np.ndarray, random: np.random.RandomState) -> None:
         """Exactly as `random.shuffle` does."""
 
-    def reader(self, model: Model, inputs: Rows, readout: str) -> Callable[[], list[np.ndarray]]:
-        """`read`, to be called again as the dense inputs change. Each may reuse the results."""
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
+        """`inputs` are dense, and the reader may keep and overwrite them."""
 
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         """The matrices of `Architecture.read`. Raises NotFiniteError for NaN or infinite input."""

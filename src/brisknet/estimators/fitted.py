@@ -19,7 +19,9 @@ from brisknet.network import Network
 from brisknet.summary import Text
 from brisknet.training.shards import Selection
 
+_STORED = frozenset(STORED_DTYPES)  # comparing two dtypes takes longer than hashing one
 BLOCK_VALUES = 2**20
+MOST_ROWS_AGAIN = 256  # a reader that is kept holds a result of its own
 
 
 def _widened(found: np.ndarray, given: np.dtype, readout: str) -> np.ndarray:
@@ -45,7 +47,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
 
     def _flat_rows(self, X: Any, reset: bool = False) -> Any:
         """A checked matrix. Finiteness is left to the first pass that reads its values."""
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in STORED_DTYPES
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _STORED
         if is_plain and "feature_names_in_" not in self.__dict__:
             if reset:
                 self.n_features_in_: int = X.shape[1]
@@ -101,7 +103,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         network = self._current_network()
         if not isinstance(X, Selection):
             X = self._flat_rows(opened(X))
-            if is_small_array(X) and X.dtype in STORED_DTYPES:
+            if is_small_array(X) and X.dtype in _STORED and len(X) <= MOST_ROWS_AGAIN:
                 found = read_again(network, X, readout, self._rows)
                 return decode(found) if decode else _widened(found, X.dtype, readout)
 

@@ -12,7 +12,7 @@ from brisknet.backends.rows import Labels, Rows
 from brisknet.network import Network
 from brisknet.training.trainer import Fit
 
-MOST_VALUES = 2**16
+MOST_VALUES = 2**18
 MOST_READERS = 16
 
 
@@ -23,19 +23,17 @@ def is_small_array(X: Any) -> bool:
 def read_again(
     network: Network, X: np.ndarray, readout: str, rows_of: Callable[[np.ndarray], Rows]
 ) -> np.ndarray:
-    """The checked X is copied to the input of a reader that is kept for arrays like it."""
+    """Read the checked X with a reader that is kept for arrays like it."""
     key = (X.shape, X.dtype, readout, network.backend, network.device, network.n_threads)
     # Taken out while in use, so that another thread makes one of its own.
-    kept = network._readers.pop(key, None)
-    if kept is None:
+    read = network._readers.pop(key, None)
+    if read is None:
         if len(network._readers) >= MOST_READERS:
             network._readers.clear()
         rows = rows_of(np.empty(X.shape, X.dtype))
-        kept = rows.values, network._backend(network._model).reader(network._model, rows, readout)
-    values, read = kept
-    values[...] = X
-    found: np.ndarray = read()[0].copy()
-    network._readers[key] = kept
+        read = network._backend(network._model).reader(network._model, rows, readout)
+    found = read(X)
+    network._readers[key] = read
     return found
 
 

@@ -56,7 +56,7 @@ class Classifier(ClassifierMixin, Learner):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
         labels = self.__dict__.get("_labels")
-        if labels and labels.n_outputs > 1:
+        if labels and self.n_outputs_ > 1:
             return self._read(X, "logistic" if labels.is_multilabel else "softmax")
         # Each from its own logit, since 1 - p would round small probabilities to zero.
         logits = self._read(X, "identity") * BOTH_SIGNS

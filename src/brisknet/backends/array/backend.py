@@ -1,6 +1,5 @@
 """Whole steps on NumPy."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from brisknet.backends.contract import (
     Course,
     Model,
     NotFiniteError,
+    Reader,
     Updating,
     require_width,
 )
@@ -38,8 +38,12 @@ class ArrayBackend:
     def shuffle(self, order: np.ndarray, random: np.random.RandomState) -> None:
         random.shuffle(order)
 
-    def reader(self, model: Model, inputs: Rows, readout: str) -> Callable[[], list[np.ndarray]]:
-        return lambda: self.read(model, inputs, readout)
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
+        def read(values: np.ndarray) -> np.ndarray:
+            inputs.values[...] = values
+            return self.read(model, inputs, readout)[0]
+
+        return read
 
     def _operations(self, model: Model, course: Course | None = None) -> ArrayOperations:
         return ArrayOperations(NUMPY, model, course)

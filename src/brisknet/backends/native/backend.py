@@ -12,15 +12,16 @@ from brisknet.backends.contract import (
     Course,
     Model,
     NotFiniteError,
+    Reader,
     Updating,
     require_width,
 )
 from brisknet.backends.native import sharing
 from brisknet.backends.native.codegen.targets import host_target, with_bfloat16
 from brisknet.backends.native.library import library_for
+from brisknet.backends.native.passes import Pass
 from brisknet.backends.native.planning import sources
 from brisknet.backends.native.planning.plans import reading_plan, survey_plan
-from brisknet.backends.native.run import Pass
 from brisknet.backends.native.stepper import NativeStepper, native_updating
 from brisknet.backends.rows import Rows
 from brisknet.threads import available_threads
@@ -73,17 +74,22 @@ class NativeBackend:
         bindings = {"out": parts, **sources.bindings("x", inputs, library.dtype)}
         if weights is not None:
             bindings["weights"] = np.ascontiguousarray(weights.reshape(n_rows), np.float64)
-        Pass(library, plan, bindings, n_rows, split.batch * width, [])()
+        Pass(library, plan, bindings, n_rows, width, []).once()
         return ColumnSums.combined(parts[..., :width])
 
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
-        return self.reader(model, inputs, readout)()
+        return self._reading(model, inputs, readout, sharing.SLOTS_WORTH_WAKING).once()
 
-    def reader(self, model: Model, inputs: Rows, readout: str) -> Pass:
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
+        return self._reading(model, inputs, readout, sharing.SLOTS_WORTH_A_THREAD).again
+
+    def _reading(self, model: Model, inputs: Rows, readout: str, slots_per_thread: int) -> Pass:
         library, architecture, n_rows = self._library, model.architecture, inputs.n_rows
         self._require_precision(model)
         require_width("X", inputs.width, architecture.n_inputs)
-        split = sharing.reading_split(architecture, library.lanes, inputs, self._most_threads)
+        slots = sharing.forward_slots(architecture, library.lanes, 1)
+        threads = min(self._most_threads, int(n_rows * slots // slots_per_thread) or 1)
+        split = sharing.reading_split(architecture, inputs, threads)
         plan, widths = reading_plan(library, architecture, split, sources.kind_of(inputs), readout)
         memory.require(n_rows * sum(widths) * library.dtype.itemsize, "The result")
         out = np.empty(n_rows * sum(widths), library.dtype)
@@ -93,7 +99,6 @@ class NativeBackend:
         if inputs.is_csr and not np.isfinite(bindings["values"]).all():
             raise NotFiniteError(library.dtype)
 
-        slots = sharing.forward_slots(architecture, library.lanes, split.batch)
         results, start = [], 0
         for width in widths:
             results.append(out[start : start + n_rows * width].reshape(n_rows, width))

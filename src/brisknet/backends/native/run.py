@@ -5,14 +5,13 @@ import functools
 import numpy as np
 
 from brisknet import memory
-from brisknet.backends.contract import CACHE_LINE, NotFiniteError, Share
+from brisknet.backends.contract import CACHE_LINE, Share
 from brisknet.backends.native import helpers
 from brisknet.backends.native.kernels.team import LINE, Control
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import word
 from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
-from brisknet.backends.native.sharing import SLOTS_PER_RUN
 
 PAGE = 4096
 _FIRST_ROW, _END_ROW, _VARIABLES = map(int, (Control.FIRST_ROW, Control.END_ROW, Control.VARIABLES))
@@ -94,34 +93,3 @@ class Run:
         arguments = np.array([self._address, thread], np.int64)
         self._library.follow(arguments.ctypes.data)
         self._absent.append(thread)
-
-
-class Pass:
-    """Calling it runs a plan over all the rows of some input, and gives the filled `results`."""
-
-    def __init__(
-        self,
-        library: Library,
-        plan: Plan,
-        bindings: Bindings,
-        n_rows: int,
-        step_slots: float,
-        results: list[np.ndarray],
-    ) -> None:
-        run = Run(library, plan, flush_subnormals=False)
-        run.bind({"n_rows": n_rows, **bindings})
-        # In stretches, between which Ctrl-C gets through.
-        size = plan.batch * max(1, int(SLOTS_PER_RUN // step_slots))
-        self._stretches = [(row, min(row + size, n_rows)) for row in range(0, n_rows, size)]
-        self._run, self._results, self._dtype = run, results, library.dtype
-
-    def __call__(self) -> list[np.ndarray]:
-        for first_row, end_row in self._stretches:
-            self._run.launch(first_row, end_row, True)
-        if self._run.take_alarm():
-            raise NotFiniteError(self._dtype)
-        return self._results
-
-    def __del__(self) -> None:
-        if hasattr(self, "_run"):
-            self._run.dismiss()

@@ -78,11 +78,9 @@ def survey_split(n_rows: int, width: int, most_threads: int) -> Split:
     return Split(n_chunks * chunk, chunk, min(most_threads, n_chunks))
 
 
-def reading_split(architecture: Architecture, lanes: int, inputs: Rows, most_threads: int) -> Split:
+def reading_split(architecture: Architecture, inputs: Rows, threads: int) -> Split:
     """Rounded to powers of two, so that a few plans serve every number of rows."""
     rows = 1 << (inputs.n_rows - 1).bit_length()
-    worth = int(forward_slots(architecture, lanes, rows) // SLOTS_WORTH_WAKING)
-    threads = max(1, min(most_threads, worth, rows))
     # A convolution's method, and so its rounding, follows the chunk: threads must not change that.
     n_chunks = GRID_CHUNKS if architecture.has_grids else threads
     chunk = min(

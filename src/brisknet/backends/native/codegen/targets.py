@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 class Target:
     """`tile_rows[v - 1]` is the height of the register tile that is v vectors wide.
 
-    A panel of the product is `panel_vectors` wide, so that 64 of its rows fit the L1 cache.
+    A panel of the product is `panel_vectors` wide, so that some 50 of its rows fit the L1 cache.
     Up to `widest_panel` vectors stay in one panel, with fewer rows.
     `cpu` only guides instruction scheduling; `features` decide which instructions are used.
     """

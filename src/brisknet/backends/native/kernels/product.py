@@ -16,7 +16,8 @@ from brisknet.backends.native.kernels.tiles import dense_tiles, sparse_rows
 from brisknet.backends.native.kernels.wishes import take_wishes
 
 BLOCK_DEPTH = 64  # one bit of a mask per step
-PANEL_ROOM = 80  # how deep a panel of the usual width could be, and still fit the cache
+LEAST_BLOCK_DEPTH = 32
+PANEL_BYTES = 24 * 1024  # of an L1 cache, which the two threads of a core may be sharing
 BLOCK_ROWS = 256
 MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then their number of set bits
 PAIRED_ROOM = BLOCK_ROWS + 32
@@ -31,7 +32,7 @@ ROWS_WORTH_PACKING = 8
 def scratch_bytes(target: Target, depth: int, paired: bool = False) -> int:
     """A panel of b and the masks. For pairs, another panel and all of a block of a follow."""
     panel = BLOCK_DEPTH * target.widest_panel * target.vector_bytes
-    masks = -(-depth // (BLOCK_DEPTH // 2)) * MASK_WORDS * 8
+    masks = -(-depth // LEAST_BLOCK_DEPTH) * MASK_WORDS * 8
     return panel + masks + paired * (panel + 4 * (depth // 2 + BLOCK_DEPTH) * PAIRED_ROOM)
 
 
@@ -199,7 +200,7 @@ def _product(
     all_masks = Pointer.at((scratch + BLOCK_DEPTH * panel_size).address, INT)
     per_word = 2 if paired else 1
     spare = Pointer.at(
-        (all_masks + k.ceil_div(depth, BLOCK_DEPTH // 2) * MASK_WORDS).address, k.real
+        (all_masks + k.ceil_div(depth, LEAST_BLOCK_DEPTH) * MASK_WORDS).address, k.real
     )
     zeros = k.stack(k.real, panel_size)
     for column_offset in range(0, panel_size, k.lanes):
@@ -208,9 +209,8 @@ def _product(
     usual_columns = k.target.panel_vectors * k.lanes
     n_panels = k.where(columns <= panel_size, 1, k.ceil_div(columns, usual_columns))
     panel_columns = k.ceil_div(k.ceil_div(columns, k.lanes), n_panels) * k.lanes
-    block_depth = k.minimum(
-        k.value(PANEL_ROOM * usual_columns) // panel_columns & -k.lanes, BLOCK_DEPTH
-    )
+    fitting_depth = k.value(PANEL_BYTES * 8 // k.real.bits) // panel_columns & -k.lanes
+    block_depth = k.minimum(k.maximum(fitting_depth, LEAST_BLOCK_DEPTH), BLOCK_DEPTH)
     is_aligned = (b.address % k.target.vector_bytes == 0) & (b_step % k.lanes == 0)
     is_packed = is_aligned & (b_step <= k.maximum(panel_columns, usual_columns) + k.lanes)
 

@@ -27,6 +27,7 @@ from brisknet.backends.native.planning.program import BATCH, Affine
 from brisknet.layers.operations import Parameters
 
 LEAST_WEIGHTS_KEPT_IN_PLACE = 32_000
+MOST_ROWS_BY_COLUMNS = 64
 INPUTS_PER_BATCH_ROW = 2  # beyond this, weights outweigh the activations that would move
 
 
@@ -117,6 +118,42 @@ def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer
     )
 
 
+def _linear_by_columns(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer:
+    """For predicting a few rows: each thread reads only its own part of W, and keeps it cached."""
+    inputs, outputs, out = parameters.fan_in, parameters.outputs, graph.buffer(parameters.outputs)
+    size = round_up(ceil_div(outputs, graph.threads), graph.target.panel_vectors * graph.lanes)
+
+    def emit() -> None:
+        room, scratch = graph.workspace(
+            graph.batch * x.stride * graph.item if x.retake else 0, scratch_for(graph, inputs)
+        )
+        with graph.writer.tasks(outputs, size, cost=1) as task:
+            if x.retake:
+                x.retake(room, x.stride, 0, inputs)
+            weights, biases = (
+                graph.theta(task.start + start)
+                for start in (parameters.start, parameters.biases.start)
+            )
+            multiply(
+                graph, rows_of(x, room if x.retake else x.base), Matrix(weights, outputs),
+                rows_of(out, out.base + task.start * graph.item), (BATCH, task.size, inputs),
+                scratch, Matrix(biases, 0),
+            )  # fmt: skip
+
+    graph.stages.append(Job(emit, [] if x.retake else [x], [out]))
+    return out
+
+
+def _is_read_by_columns(graph: Graph, parameters: Parameters) -> bool:
+    return (
+        not graph.is_training
+        and graph.threads > 1
+        and graph.batch <= MOST_ROWS_BY_COLUMNS
+        and parameters.size >= LEAST_WEIGHTS_KEPT_IN_PLACE
+        and parameters.outputs >= 2 * graph.target.panel_vectors * graph.lanes
+    )
+
+
 def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buffer:
     weights, biases = graph.theta(parameters.start), graph.theta(parameters.biases.start)
     outputs = parameters.outputs
@@ -128,6 +165,8 @@ def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buf
         )
     if stays_in_place(graph, parameters):
         return _linear_by_halves(graph, x, parameters)
+    if _is_read_by_columns(graph, parameters):
+        return _linear_by_columns(graph, x, parameters)
     return _rows_times(
         graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0), is_paired(graph, parameters)
     )
