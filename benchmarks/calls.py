@@ -240,7 +240,6 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="the networks whose names contain this")
     options = parser.parse_args()
-    racing.let_openblas_choose()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.parts or PARTS:
@@ -248,4 +247,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with racing.track():
+        main()

@@ -29,10 +29,10 @@ def _mlp(estimator, workload, X, y, **settings):
     return train
 
 
-def brisknet(workload, X, y, bfloat16=False, device="cpu"):
+def brisknet(workload, X, y, bfloat16=False, **settings):
     from brisknet import MLPClassifier, NetClassifier
 
-    settings = {"precision": "bfloat16" if bfloat16 else None, "device": device}
+    settings["precision"] = "bfloat16" if bfloat16 else None
     if workload.is_mlp:
         return _mlp(MLPClassifier, workload, X, y, dropout=workload.dropout, **settings)
     model = NetClassifier(

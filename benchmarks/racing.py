@@ -3,6 +3,7 @@
 Turns are short and alternate, so that a spell of noise on the machine meets them all.
 """
 
+import contextlib
 import multiprocessing
 import os
 import statistics
@@ -21,13 +22,20 @@ HELD_TO_AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
 }
 
-_prepared = []
+_prepared, _pools = [], []
 
 
-def let_openblas_choose():
-    """These would hold it to an old kernel."""
+@contextlib.contextmanager
+def track():
+    """Lanes are opened inside this, and closed at its end."""
+    # These would hold OpenBLAS to an old kernel.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    try:
+        yield
+    finally:
+        for pool in _pools:
+            pool.shutdown()
 
 
 def _prepare(make, arguments):
@@ -61,6 +69,7 @@ class Lane:
         try:
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             self._pool.submit(int).result()
+            _pools.append(self._pool)
         finally:
             os.sched_setaffinity(0, allowed)
 

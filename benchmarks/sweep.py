@@ -55,7 +55,6 @@ def main():
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--dtype", default="float32")
     options = parser.parse_args()
-    racing.let_openblas_choose()
     (ours, our_score), (theirs, their_score) = (
         _measure(each, options) for each in (_ours, _theirs)
     )
@@ -66,4 +65,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with racing.track():
+        main()

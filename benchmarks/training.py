@@ -19,10 +19,12 @@ OURS = ("brisknet", "float32")
 
 
 class Training:
-    def __init__(self, name, precision, workload, fashion):
+    def __init__(self, name, precision, workload, fashion, settings=()):
         dtype = "float64" if precision == "float64" else "float32"
         X, y, *self._test = workload.load(fashion, dtype)
-        self._train = getattr(contenders, name)(workload, X, y, precision == "bfloat16")
+        self._train = getattr(contenders, name)(
+            workload, X, y, precision == "bfloat16", **dict(settings)
+        )
         self._train(
             1, rows=min(len(y), max(2 * workload.batch, 20 * workload.classes))
         )  # any compiling happens here
@@ -122,7 +124,6 @@ def main():
     parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
     parser.add_argument("--only", default="", help="the workloads whose names contain this")
     options = parser.parse_args()
-    racing.let_openblas_choose()
     os.environ.update(racing.HELD_TO_AVX2 if options.avx2 else {})
     suite = {"mlp": workloads.MLPS, "cnn": workloads.CNNS, "settings": workloads.SETTINGS}[
         options.suite
@@ -144,4 +145,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with racing.track():
+        main()

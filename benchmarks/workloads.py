@@ -170,7 +170,7 @@ SETTINGS = [
     varied("batch of 1", 1, 8000, epochs=1),
     varied("batch of 8", 8, 2500, epochs=1),
     varied("batch of 4,096", 4096, 10, rate=0.01, epochs=8),
-    varied("1,000 classes", classes=1000, epochs=2),
+    varied("1,000 classes", classes=1000, rate=0.01, epochs=2),
     varied("DataFrame", form="frame"),
     varied("Fortran order", form="fortran"),
     varied("sparse, 20,000 columns", batches=20, shape=(20_000,), form="sparse", epochs=2),

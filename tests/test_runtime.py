@@ -86,12 +86,25 @@ def test_thread_count_follows_affinity():
 
 @pytest.mark.parametrize("helpers_pay", [True, False])
 def test_the_governor_spends_nearly_all_steps_in_the_faster_way(helpers_pay):
-    governor, steps = Governor(step_seconds=1e-5), {True: 0, False: 0}
+    governor, steps = Governor(1e-5, n_threads=2), {True: 0, False: 0}
     for _ in range(300):
         count = governor.steps_left()
         steps[governor.uses_helpers] += count
         governor.record(count, count * (5e-5 if governor.uses_helpers == helpers_pay else 7e-5))
     assert steps[helpers_pay] > 20 * steps[not helpers_pay] > 0
+
+
+def test_the_governor_sees_through_trials_that_miss_a_helpers_stalls():
+    governor, seconds, since_stall = Governor(1e-5, n_threads=2), {True: 0, False: 0}, 0
+    while sum(seconds.values()) < 3:
+        count, uses_helpers = governor.steps_left(), governor.uses_helpers
+        spent = count * (5e-5 if uses_helpers else 7e-5)
+        since_stall = since_stall + spent if uses_helpers else 0
+        if since_stall > 0.003:
+            spent, since_stall = spent + 0.004, 0
+        seconds[uses_helpers] += spent
+        governor.record(count, spent)
+    assert seconds[False] > 20 * seconds[True]
 
 
 def fitted_weights(_=None):

@@ -9,12 +9,19 @@ import sklearn
 from scipy import sparse
 from sklearn import neural_network
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    GroupShuffleSplit,
+    cross_validate,
+    train_test_split,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import brisknet
 from brisknet import MLPClassifier, MLPRegressor
+from brisknet.training.splitting import hold_out
 from helpers import assert_close, blobs, line
 
 TASKS = ("binary", "multiclass", "multilabel", "regression", "multioutput", "poisson")
@@ -195,3 +202,18 @@ def test_float64_input_gives_float64_output_from_float32_weights():
     model = MLPRegressor(max_iter=2).fit(X.astype("f4"), y)
     assert (model.predict(X).dtype, model.predict(X.astype("f4")).dtype) == (np.float64, np.float32)
     assert model.predict(pd.DataFrame(X.astype("f4"))).dtype == np.float32
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_rows_are_held_out_as_scikit_learns_splitters_would(seed):
+    random = np.random.default_rng(seed)
+    counts = random.choice([20, 20, 35, 49, 110], random.integers(2, 9))
+    classes = random.permutation(np.repeat(np.arange(len(counts)), counts))
+    rows, fraction, groups = np.arange(len(classes)), random.choice([0.1, 0.2, 0.33]), classes * 7
+    ours, theirs = np.random.RandomState(seed), np.random.RandomState(seed)
+    for strata in (None, classes):
+        expected = train_test_split(rows, test_size=fraction, random_state=theirs, stratify=strata)
+        np.testing.assert_equal(list(hold_out(len(rows), fraction, ours, strata, None)), expected)
+    expected = GroupShuffleSplit(test_size=fraction, random_state=theirs).split(rows, groups=groups)
+    np.testing.assert_equal(hold_out(len(rows), fraction, ours, None, groups), next(expected))
+    assert ours.random_sample() == theirs.random_sample()

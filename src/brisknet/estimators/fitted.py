@@ -111,8 +111,13 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
             if decode is None:
                 return _widened(network._read(rows, readout)[0], rows.values.dtype, readout)
             size = max(BLOCK_VALUES // network.n_outputs, 1)
-            blocks = (rows[start : start + size] for start in range(0, rows.n_rows, size))
-            return np.concatenate([decode(network._read(each, readout)[0]) for each in blocks])
+            first = decode(network._read(rows[:size], readout)[0])
+            found = np.empty_like(first, shape=(rows.n_rows, *first.shape[1:]))
+            found[:size] = first
+            for start in range(size, rows.n_rows, size):
+                block = network._read(rows[start : start + size], readout)[0]
+                found[start : start + size] = decode(block)
+            return found
 
         return X.read(find) if isinstance(X, Selection) else find(self._rows(X))
 

@@ -12,12 +12,14 @@ from sklearn.utils.multiclass import type_of_target
 from brisknet.backends.rows import Labels, Rows
 from brisknet.estimators.inputs import require_target
 
+BLOCK_ROWS = 2**16
+
 
 def checked_labels(y: Any) -> np.ndarray:
     """A vector of labels, or a matrix of zeros and ones for multilabel data."""
     require_target(y)
-    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU":
-        return y
+    if type(y) in (np.ndarray, np.memmap) and y.ndim == 1 and y.dtype.kind in "biuU":
+        return np.asarray(y)
     labels = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
     labels = labels.toarray() if sparse.issparse(labels) else labels
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -53,7 +55,10 @@ class LabelCoding:
     def of(cls, labels: np.ndarray, classes: Any = None) -> "LabelCoding":
         if labels.ndim == 2:
             return cls(np.arange(labels.shape[1]), is_multilabel=True)
-        return cls(np.unique(labels if classes is None else checked_labels(classes)))
+        found = labels if classes is None else checked_labels(classes)
+        starts = range(0, len(found) or 1, BLOCK_ROWS)
+        parts = [np.unique(found[start : start + BLOCK_ROWS]) for start in starts]
+        return cls(np.unique(np.concatenate(parts)) if parts[1:] else parts[0])
 
     @property
     def is_softmax(self) -> bool:
@@ -65,6 +70,13 @@ class LabelCoding:
 
     def numbers(self, labels: np.ndarray) -> np.ndarray:
         """Each label's position among the classes."""
+        if len(labels) > BLOCK_ROWS:
+            numbers: np.ndarray = np.empty(len(labels), np.int32)
+            for start in range(0, len(labels), BLOCK_ROWS):
+                numbers[start : start + BLOCK_ROWS] = self.numbers(
+                    labels[start : start + BLOCK_ROWS]
+                )
+            return numbers
         is_comparable = labels.ndim == 1 and _is_text(labels) == _is_text(self.classes)
         if is_comparable:
             numbers = self.classes.searchsorted(labels)

@@ -22,7 +22,7 @@ from brisknet.training.progress import progress_for
 from brisknet.training.ranks import Ranks
 from brisknet.training.recipe import Recipe
 from brisknet.training.shards import Selection, Shards
-from brisknet.training.splitting import hold_out
+from brisknet.training.splitting import hold_out, numbered
 from brisknet.training.state import Plateau
 from brisknet.training.statistics import Survey
 from brisknet.training.stochastic import train_by_epochs
@@ -310,12 +310,11 @@ class Trainable(Continuing):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The training rows in their current order, and the rows held out."""
         state, n_rows = self._training, len(data.y)
-        numbers = np.int32 if n_rows < 2**31 else np.int64
         if request.is_partial:
-            return np.arange(n_rows, dtype=numbers), None
+            return numbered(n_rows), None
         if not (self._stops_early() and request.X_val is None):
             is_reusable = state.order is not None and len(state.order) == n_rows
-            state.order = np.array(state.order) if is_reusable else np.arange(n_rows, dtype=numbers)
+            state.order = np.array(state.order) if is_reusable else numbered(n_rows)
             return state.order, None
         # A warm fit repeats the first split, so that it never validates on rows it has trained on.
         if state.split_random is None:
@@ -329,7 +328,7 @@ class Trainable(Continuing):
             raise ValueError(
                 "The validation set is too small: no row can be spared. Turn off early_stopping."
             )
-        return rows.astype(numbers), held
+        return rows, held
 
     def _stops_early(self) -> bool:
         return bool(self.early_stopping) and self.solver != "lbfgs"

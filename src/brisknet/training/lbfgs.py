@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from brisknet.backends.contract import Backend
 from brisknet.gradient import FullGradient
+from brisknet.threads import SERIAL_BLAS
 from brisknet.training.data_parallel import exchange_of
 from brisknet.training.trainer import DivergenceError, Fit
 
@@ -55,10 +56,11 @@ def train_by_lbfgs(fit: Fit, double_backend: Backend) -> None:
             raise StopIteration
 
     limits = {"maxiter": recipe.epochs, "maxfun": recipe.most_evaluations, "gtol": recipe.tolerance}
-    result = minimize(
-        cost_and_gradient, trial.theta.copy(), method="L-BFGS-B", jac=True,
-        callback=after_iteration, options=limits,
-    )  # fmt: skip
+    with SERIAL_BLAS:
+        result = minimize(
+            cost_and_gradient, trial.theta.copy(), method="L-BFGS-B", jac=True,
+            callback=after_iteration, options=limits,
+        )  # fmt: skip
     if not fit.n_epochs:
         if not math.isfinite(result.fun):
             raise DivergenceError(recipe)

@@ -1,9 +1,20 @@
-"""Choosing the rows to hold out."""
+"""Choosing the rows to hold out.
+
+`hold_out` draws what scikit-learn's splitters would, since a seed must give its loss curve. Those
+take a hundred bytes a row, which data larger than memory cannot spare.
+"""
 
 import math
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit, train_test_split
+
+
+def _row_type(n_rows: int) -> type:
+    return np.int32 if n_rows < 2**31 else np.int64
+
+
+def numbered(n_rows: int) -> np.ndarray:
+    return np.arange(n_rows, dtype=_row_type(n_rows))
 
 
 def hold_out(
@@ -16,18 +27,30 @@ def hold_out(
     """Training and validation rows. Groups stay whole, and every class stays in training."""
     if fraction == 0:
         raise ValueError("early_stopping needs a validation_fraction above 0, or X_val and y_val.")
-    rows = np.arange(n_rows)
-    if groups is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
-        if groups.max() == 0:
-            raise ValueError("Holding out groups needs at least two different ones.")
-        splitter = GroupShuffleSplit(1, test_size=fraction, random_state=random)
-        train, held = next(splitter.split(rows, groups=groups))
-    elif classes is None:
-        train, held = train_test_split(rows, test_size=fraction, random_state=random)
-    else:
-        train, held = _stratified(classes, fraction, random)
-    return _keeping_every_class(train, held, classes, rows if groups is None else groups)
+    if groups is None and classes is None:
+        return _at_random(numbered(n_rows), fraction, random)
+    if groups is None:
+        assert classes is not None
+        return _stratified(classes, fraction, random)
+    names, groups = np.unique(groups, return_inverse=True)
+    if len(names) < 2:
+        raise ValueError("Holding out groups needs at least two different ones.")
+    is_held = np.isin(groups, _at_random(numbered(len(names)), fraction, random)[1])
+    return _keeping_every_class(
+        numbered(n_rows)[~is_held], numbered(n_rows)[is_held], classes, groups
+    )
+
+
+def _at_random(
+    rows: np.ndarray, fraction: float, random: np.random.RandomState
+) -> tuple[np.ndarray, np.ndarray]:
+    n_held = math.ceil(fraction * len(rows))
+    if n_held == len(rows):
+        raise ValueError(
+            f"Holding out {fraction:g} of n_samples={len(rows)} would leave nothing to train on."
+        )
+    random.shuffle(rows)
+    return rows[n_held:], rows[:n_held]
 
 
 def _keeping_every_class(
@@ -72,19 +95,47 @@ def folds(
     return usable or [(np.arange(n_rows), np.arange(0))]
 
 
+def _apportioned(counts: np.ndarray, total: int, random: np.random.RandomState) -> np.ndarray:
+    """By the method of largest remainders, with lots drawn among equal ones."""
+    quotas = counts / counts.sum() * total
+    seats: np.ndarray = np.floor(quotas).astype(int)
+    remainders = quotas - seats
+    for remainder in np.unique(remainders)[::-1]:
+        if (n_left := total - seats.sum()) <= 0:
+            break
+        equals = np.flatnonzero(remainders == remainder)
+        seats[random.permutation(equals)[:n_left]] += 1
+    return seats
+
+
 def _stratified(
     classes: np.ndarray, fraction: float, random: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.bincount(classes)
-    shared, alone = np.flatnonzero(counts[classes] > 1), np.flatnonzero(counts[classes] == 1)
-    if not len(shared):
-        return alone, shared
-    n_held, n_classes = math.ceil(fraction * len(shared)), (counts > 1).sum()
-    has_room = n_classes <= n_held <= len(shared) - n_classes
-    train, held = train_test_split(
-        shared,
-        test_size=fraction,
-        random_state=random,
-        stratify=classes[shared] if has_room else None,
+    counts, dtype = np.bincount(classes), _row_type(len(classes))
+    # The narrowest type is also the quickest to sort.
+    order: np.ndarray = (
+        classes.astype(np.min_scalar_type(len(counts))).argsort(kind="stable").astype(dtype)
     )
-    return np.concatenate([train, alone]), held
+    members = np.split(order, np.cumsum(counts)[:-1])
+    shared = [rows for rows in members if len(rows) > 1]
+    alone = np.sort(np.concatenate([order[:0], *(rows for rows in members if len(rows) == 1)]))
+    counts = counts[counts > 1]
+    n_held = math.ceil(fraction * counts.sum())
+    if not shared:
+        return alone, order[:0]
+    if len(shared) <= n_held <= counts.sum() - len(shared):
+        kept = _apportioned(counts, counts.sum() - n_held, random)
+        _apportioned(counts - kept, n_held, random)  # all the rest, but it may draw lots
+        for rows in shared:
+            random.shuffle(rows)
+        train = np.concatenate([rows[:count] for rows, count in zip(shared, kept, strict=True)])
+        held = np.concatenate([rows[count:] for rows, count in zip(shared, kept, strict=True)])
+        random.shuffle(train)
+        random.shuffle(held)
+        if kept.all() and not len(alone):
+            return train, held
+    else:
+        train, held = _at_random(np.sort(np.concatenate(shared)), fraction, random)
+    return _keeping_every_class(
+        np.concatenate([train, alone]), held, classes, numbered(len(classes))
+    )

@@ -88,7 +88,7 @@ class NativeBackend:
         self._require_precision(model)
         require_width("X", inputs.width, architecture.n_inputs)
         slots = sharing.forward_slots(architecture, library.lanes, 1)
-        threads = min(self._most_threads, int(n_rows * slots // slots_per_thread) or 1)
+        threads = sharing.threads_worth(n_rows * slots, slots_per_thread, self._most_threads)
         split = sharing.reading_split(architecture, inputs, threads)
         plan, widths = reading_plan(library, architecture, split, sources.kind_of(inputs), readout)
         memory.require(n_rows * sum(widths) * library.dtype.itemsize, "The result")

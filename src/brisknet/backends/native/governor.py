@@ -1,26 +1,34 @@
 """Finding out, while training, whether threads pay.
 
-For short steps that depends on whether the cores share a cache and on what else runs, and both can
-change at any time. Results are the same either way, so the faster way is found by trying.
+That depends on whether the cores share a cache and on what else runs, and both can change at any
+time. Results are the same either way, so the faster way is found by trying.
 """
 
 import math
 
-FIRST_TRIAL_SECONDS = 0.01
-TRIAL_SECONDS = 0.00025  # once to warm the caches or wake the helpers, and once more to measure
+TRIAL_SECONDS = 0.00025
+# A short trial can miss the stalls that come when another process takes a core in turns.
+PROBATION_SECONDS = 0.012
 SLICE_SECONDS = 0.002
-STAY_PER_TRIAL = 40
+STAY_PER_TRIAL = 20
+MOST_PATIENCE = 8
 
 
 class Governor:
-    """Alternates long stays in the better way with short trials of the other."""
+    """Alternates long stays in the better way with trials of the other.
 
-    def __init__(self, step_seconds: float) -> None:
+    A trial warms the caches or wakes the helpers, measures, and if that went well serves a
+    probation. Each one that fails makes the next stay longer.
+    """
+
+    def __init__(self, step_seconds: float, n_threads: int) -> None:
         """`step_seconds` is a first guess."""
         self.uses_helpers = True
         self._step_seconds = self._stay_step_seconds = step_seconds
-        self._stage, self._duration = "stay", FIRST_TRIAL_SECONDS
-        self._seconds, self._steps = 0.0, 0.0
+        self._stage = "stay"
+        self._duration = max(PROBATION_SECONDS, STAY_PER_TRIAL * n_threads * step_seconds)
+        self._seconds = self._steps = self._trial_seconds = 0.0
+        self._patience = 1
 
     def steps_left(self) -> int:
         """How many steps to take before calling `record`, at most."""
@@ -32,17 +40,23 @@ class Governor:
         self._seconds += seconds
         self._steps += steps
         self._step_seconds = max(self._seconds / self._steps, 1e-9)
-        if self._seconds < self._duration:
-            return
+        if self._seconds >= self._duration:
+            self._trial_seconds += self._seconds
+            self._stage, self._duration = self._next_stage()
+            self._seconds = self._steps = 0.0
+
+    def _next_stage(self) -> tuple[str, float]:
         if self._stage == "stay":
-            self._stay_step_seconds = self._step_seconds
+            self._stay_step_seconds, self._trial_seconds = self._step_seconds, 0.0
             self.uses_helpers = not self.uses_helpers
-            self._stage, self._duration = "warm up", TRIAL_SECONDS
-        elif self._stage == "warm up":
-            self._stage = "measure"
-        else:
-            if self._step_seconds > self._stay_step_seconds:
-                self.uses_helpers = not self.uses_helpers
-            self._stage = "stay"
-            self._duration = STAY_PER_TRIAL * 2 * max(TRIAL_SECONDS, self._step_seconds)
-        self._seconds, self._steps = 0.0, 0.0
+            return "warm up", TRIAL_SECONDS
+        if self._stage == "warm up":
+            return "measure", TRIAL_SECONDS
+        if self._step_seconds >= self._stay_step_seconds:
+            self.uses_helpers = not self.uses_helpers
+            self._patience = min(2 * self._patience, MOST_PATIENCE)
+            return "stay", self._patience * STAY_PER_TRIAL * self._trial_seconds
+        if self._stage == "measure":
+            return "probation", PROBATION_SECONDS
+        self._patience = 1
+        return "stay", STAY_PER_TRIAL * 2 * max(TRIAL_SECONDS, self._step_seconds)

@@ -46,7 +46,7 @@ class Run:
         )  # fmt: skip
         self._words = words.data  # quicker than the array at one word at a time
         self._words[Control.BATCH_SIZE] = plan.batch
-        self._flag = flag
+        self._flag, self._wants_help = flag, False
         self._arrays: dict[str, np.ndarray] = {}
         self._absent = list(range(1, program.n_threads))
         self._names = {name: _VARIABLES + at for name, at in program.variables.items()}
@@ -72,6 +72,8 @@ class Run:
     def launch(self, first_row: int, end_row: int, wake_helpers: bool) -> None:
         """Run as many steps as cover these rows."""
         self._words[_FIRST_ROW], self._words[_END_ROW] = first_row, end_row
+        if wake_helpers is not self._wants_help:
+            self._words[Control.WANTS_HELP] = self._wants_help = wake_helpers
         while wake_helpers and self._absent:
             helpers.submit(functools.partial(self._help, self._absent.pop()))
         self._library.lead(self._address)

@@ -1,5 +1,6 @@
 """How many threads a piece of work is worth, and how a batch is cut up between them."""
 
+import math
 from typing import NamedTuple
 
 from brisknet.architecture import Architecture
@@ -7,15 +8,18 @@ from brisknet.backends.rows import Rows
 
 MOST_THREADS = 1024
 MOST_CHUNK_ROWS = 256
-GRID_CHUNKS = 8
+LEAST_CHUNK_ROWS = 16
+GRID_CHUNKS, MOST_GRID_CHUNKS = 8, 64
 MOST_CHUNK_VALUES = 2**20  # of one layer's output, in prediction
 LEAST_FIXED_CHUNK_ROWS = 64
 MOST_SLOTS_IN_A_FIXED_CHUNK = 500_000  # more would be worth more threads than there are chunks
 # Work is counted in slots, each of which is one vector multiply-add.
 SLOTS_PER_SECOND = 8e9
 SLOTS_WORTH_A_THREAD = 25_000
+THREADS_AT_LEAST_COST = 4
+SLOTS_PER_CHUNK, CHUNK_SLOTS_PER_VECTOR, SHARE_SPENT_ON_CHUNKS = 5000, 30, 0.02
 SLOTS_WORTH_WAKING = 1_500_000
-SLOTS_SURE_TO_SHARE = 4_000_000
+SLOTS_OF_A_LONG_STEP = 4_000_000
 SLOTS_PER_RUN = 500_000_000
 VALUES_PER_RUN = 2**23  # of input, which may all have to be fetched from disk first
 SLOTS_PER_ROW = 100
@@ -47,27 +51,39 @@ def step_slots(architecture: Architecture, lanes: int, rows: int) -> float:
     )
 
 
-def _even_chunk(rows: int, threads: int) -> int:
-    rounds = -(-rows // (threads * MOST_CHUNK_ROWS))
-    return -(-rows // (threads * rounds))
+def even_chunk(rows: int, threads: int) -> int:
+    """Each chunk reads all the weights, so many threads do not get one each if it would be thin."""
+    takers = min(threads, max(rows // LEAST_CHUNK_ROWS, 2))
+    rounds = -(-rows // (takers * MOST_CHUNK_ROWS))
+    return -(-rows // (takers * rounds))
 
 
-def training_threads(slots: float, most_threads: int) -> int:
-    return max(1, min(most_threads, int(slots // SLOTS_WORTH_A_THREAD)))
+def threads_worth(slots: float, slots_per_thread: int, most_threads: int) -> int:
+    """A phase's end costs each thread a look at all the others, so many need more work each."""
+    shares = slots / slots_per_thread
+    return max(1, int(min(most_threads, shares, math.sqrt(THREADS_AT_LEAST_COST * shares))))
+
+
+def _grid_chunks(architecture: Architecture, lanes: int, batch: int) -> int:
+    """More chunks feed more cores, but each has a pass over the weights and a partial gradient."""
+    per_chunk = SLOTS_PER_CHUNK + CHUNK_SLOTS_PER_VECTOR * architecture.size / lanes
+    affordable = SHARE_SPENT_ON_CHUNKS * step_slots(architecture, lanes, batch) / per_chunk
+    return min(max(1 << max(int(affordable).bit_length() - 1, 0), GRID_CHUNKS), MOST_GRID_CHUNKS)
 
 
 def training_split(architecture: Architecture, lanes: int, batch: int, threads: int) -> Split:
     if architecture.sums_over_batch:
         least_rows = 1 if architecture.has_grids else LEAST_FIXED_CHUNK_ROWS
         n_chunks = max(
-            min(GRID_CHUNKS, batch // least_rows), 2 * -(-batch // (2 * MOST_CHUNK_ROWS))
+            min(_grid_chunks(architecture, lanes, batch), batch // least_rows),
+            2 * -(-batch // (2 * MOST_CHUNK_ROWS)),
         )
         return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
     n_chunks = max(2, 2 * (batch // (2 * LEAST_FIXED_CHUNK_ROWS)))
     is_small = step_slots(architecture, lanes, batch) <= n_chunks * MOST_SLOTS_IN_A_FIXED_CHUNK
     if is_small and batch >= LEAST_FIXED_CHUNK_ROWS:
         return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
-    return Split(batch, _even_chunk(batch, threads), threads)
+    return Split(batch, even_chunk(batch, threads), threads)
 
 
 def survey_split(n_rows: int, width: int, most_threads: int) -> Split:
@@ -82,9 +98,8 @@ def reading_split(architecture: Architecture, inputs: Rows, threads: int) -> Spl
     """Rounded to powers of two, so that a few plans serve every number of rows."""
     rows = 1 << (inputs.n_rows - 1).bit_length()
     # A convolution's method, and so its rounding, follows the chunk: threads must not change that.
-    n_chunks = GRID_CHUNKS if architecture.has_grids else threads
     chunk = min(
-        -(-rows // n_chunks),
+        -(-rows // GRID_CHUNKS) if architecture.has_grids else even_chunk(rows, threads),
         MOST_CHUNK_ROWS,
         architecture.rows_within(MOST_CHUNK_VALUES, inputs.is_sparse),
     )

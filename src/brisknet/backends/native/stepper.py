@@ -60,12 +60,17 @@ class NativeStepper:
         model, examples, share = course.model, course.examples, course.share
         architecture, dtype, batch = model.architecture, library.dtype, course.batch_size
         self._step_slots = sharing.step_slots(architecture, library.lanes, batch)
-        worth = sharing.training_threads(self._step_slots, most_threads)
+        worth = sharing.threads_worth(self._step_slots, sharing.SLOTS_WORTH_A_THREAD, most_threads)
         self._threads = sharing.training_split(architecture, library.lanes, batch, worth).threads
         self._slots_so_far = 0.0
         self._governor = None
-        if self._threads > 1 and self._step_slots < sharing.SLOTS_SURE_TO_SHARE:
-            self._governor = Governor(self._step_slots / self._threads / sharing.SLOTS_PER_SECOND)
+        # Short steps are worth a plan for one thread. In long ones, the leader just does it all.
+        self._threads_alone = (
+            1 if self._step_slots < sharing.SLOTS_OF_A_LONG_STEP else self._threads
+        )
+        if self._threads > 1:
+            guess = self._step_slots / self._threads / sharing.SLOTS_PER_SECOND
+            self._governor = Governor(guess, self._threads)
 
         n_examples = examples.inputs.n_rows
         worth_a_run = int(sharing.SLOTS_PER_RUN // self._step_slots)
@@ -125,15 +130,16 @@ class NativeStepper:
         is_worth_waking = self._slots_so_far > sharing.SLOTS_WORTH_WAKING
         start = 0
         while start < n_rows:
-            run = self._run_on(1 if governor and not governor.uses_helpers else self._threads)
+            uses_helpers = governor is not None and governor.uses_helpers
+            run = self._run_on(self._threads if uses_helpers else self._threads_alone)
             stop = min(n_rows, start + batch * governor.steps_left()) if governor else n_rows
             run.set("first_step", first_step)
             began = time.perf_counter()
             if share := self._course.share:
                 run.bind({"rows_elsewhere": share.n_rows - n_rows})
-                run.launch_with_others(n_rows, share, is_worth_waking)
+                run.launch_with_others(n_rows, share, is_worth_waking and uses_helpers)
             else:
-                run.launch(start, stop, is_worth_waking)
+                run.launch(start, stop, is_worth_waking and uses_helpers)
             if governor:
                 governor.record((stop - start) / batch, time.perf_counter() - began)
             start = stop

@@ -120,6 +120,9 @@ def one_hot(
     rows: Int,
     columns: Int,
 ) -> None:
+    # In a loop of their own, many of these cache misses are waited for at once.
+    with k.loop(rows) as row:
+        labels.prefetch(data_row(k, order, first + row))
     with k.loop(rows) as row:
         label = labels[data_row(k, order, first + row)]
         with k.loop(columns, step=k.lanes) as column:

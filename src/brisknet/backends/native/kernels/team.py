@@ -24,7 +24,8 @@ from brisknet.backends.native.kernels.interpreter import interpret
 
 LINE = 16  # words; two cache lines, since some CPUs fetch them in pairs
 MOST_VARIABLES = 64
-SPINS_BEFORE_YIELDING = 256
+# A leader that gives its core to another process stops the whole run for that one's turn.
+HELPER_SPINS, LEADER_SPINS = 256, 30_000
 YIELDS_BEFORE_LEAVING = 1000
 
 
@@ -44,6 +45,7 @@ class Control(IntEnum):
     N_PHASES = LINE + 4  # if not 0, a launch runs only so many more of its one step
     TICKET = 2 * LINE
     RUNNING = 2 * LINE + 1  # 1 in a launch, 0 between launches, -1 when no more will come
+    WANTS_HELP = 2 * LINE + 2
     DONE = 3 * LINE
     VARIABLES = 4 * LINE
     CLAIMS = 4 * LINE + MOST_VARIABLES  # a line for each task
@@ -132,13 +134,15 @@ def _take_tasks(k: Builder, control: Ints, thread: Int, ticket: Int) -> None:
             exchange(control + Control.DONE, "add", done.get())
 
 
-def _wait(k: Builder, control: Pointer, must_wait: Callable[[Value], Value]) -> None:
+def _wait(
+    k: Builder, control: Pointer, most_spins: int, must_wait: Callable[[Value], Value]
+) -> None:
     """Spin, then keep offering the core to others. `must_wait` is told how often it was offered."""
     spins = k.variable(0)
-    with k.while_(lambda: must_wait(spins.get() - SPINS_BEFORE_YIELDING)):
+    with k.while_(lambda: must_wait(spins.get() - most_spins)):
         spins.add(1)
         pause(k)
-        with k.when(spins.get() > SPINS_BEFORE_YIELDING):
+        with k.when(spins.get() > most_spins):
             call_address(control[Control.YIELD])
 
 
@@ -167,13 +171,15 @@ def lead(k: Builder, control: Ints) -> None:
             with k.when(n_threads > 1):
                 done.add(shares[n_threads] - shares[0])
                 _take_tasks(k, control=control, thread=0, ticket=ticket)
-                _wait(k, control, lambda _: acquire(control + Control.DONE) < done.get())
+                _wait(
+                    k, control, LEADER_SPINS, lambda _: acquire(control + Control.DONE) < done.get()
+                )
     release(control + Control.RUNNING, 0)
 
 
 @kernel
 def follow(k: Builder, control: Ints, thread: Int) -> None:
-    """Help until the leader has been away for longer than it is between two epochs."""
+    """Help until the leader wants none, or has been away for longer than between two epochs."""
     seen = k.variable(0)
 
     def is_idle(n_yields: Value) -> Value:
@@ -182,8 +188,13 @@ def follow(k: Builder, control: Ints, thread: Int) -> None:
         return (acquire(control + Control.TICKET) == seen.get()) & expects_more
 
     with subnormals_flushed(k, control[Control.FLUSH] != 0):
-        _wait(k, control, is_idle)
-        with k.while_(lambda: acquire(control + Control.TICKET) != seen.get()):
+        _wait(k, control, HELPER_SPINS, is_idle)
+        with k.while_(
+            lambda: (
+                (acquire(control + Control.TICKET) != seen.get())
+                & (acquire(control + Control.WANTS_HELP) != 0)
+            )
+        ):
             seen.set(acquire(control + Control.TICKET))
             _take_tasks(k, control=control, thread=thread, ticket=seen.get())
-            _wait(k, control, is_idle)
+            _wait(k, control, HELPER_SPINS, is_idle)

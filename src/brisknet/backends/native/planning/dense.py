@@ -24,6 +24,7 @@ from brisknet.backends.native.planning.products import (
     scratch_for,
 )
 from brisknet.backends.native.planning.program import BATCH, Affine
+from brisknet.backends.native.sharing import even_chunk
 from brisknet.layers.operations import Parameters
 
 LEAST_WEIGHTS_KEPT_IN_PLACE = 32_000
@@ -76,7 +77,7 @@ def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer
     """Each half of the inputs gives a partial output. Always two, whatever the threads."""
     inputs, outputs = parameters.fan_in, parameters.outputs
     half = half_of(graph, inputs)
-    chunk = ceil_div(graph.batch, max(graph.threads // 2, 1))
+    chunk = even_chunk(graph.batch, max(graph.threads // 2, 1))
 
     def add_job(first: int, count: int, start: Matrix) -> Buffer:
         out = graph.buffer(outputs)
