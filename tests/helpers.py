@@ -1,7 +1,10 @@
 """Data and comparisons that several test files share."""
 
+import ctypes
 import gzip
 import json
+import mmap
+import sys
 
 import numpy as np
 import pandas as pd
@@ -99,3 +102,18 @@ def held_out_rows(model, y, **arguments):
     model.set_params(early_stopping=True, max_iter=1, scoring=lambda _, X, y: seen.append(X) or 0.0)
     model.fit(np.arange(len(y))[:, None], y, **arguments)
     return seen[0].ravel()
+
+
+def before_a_guard_page(array):
+    """A copy whose next byte cannot be touched."""
+    if sys.platform == "win32":
+        return array
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    assert (
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0)
+        == 0
+    )
+    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
+    copy[:] = array
+    return copy

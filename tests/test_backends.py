@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from brisknet import MLPClassifier, MLPRegressor, Network
+from brisknet.backends.native.codegen.targets import TARGETS, runnable_targets, with_bfloat16
 from brisknet.backends.rows import Labels, Rows
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
 from brisknet.layers import Activation, Dense, Dropout
@@ -161,3 +162,31 @@ def test_malformed_arrays_never_reach_a_kernel():
         MLPRegressor().fit(broken, np.arange(4.0))
     with pytest.raises(ValueError, match="from 0 to 2"):
         Labels(np.array([0, 3]), 3)
+
+
+@pytest.mark.skipif(not with_bfloat16(TARGETS["avx512"]), reason="needs AVX512-BF16")
+@pytest.mark.parametrize(("n_features", "hidden", "batch"), [*SHAPES, (33, (70, 33), 301)])
+def test_bfloat16_is_close_to_float32_and_threads_change_no_bit(n_features, hidden, batch):
+    X, y = blobs(4, 3 * batch + 7, n_features)
+    exact, one, three = (
+        MLPClassifier(
+            hidden, solver="sgd", batch_size=batch, max_iter=2, random_state=0, **choice
+        ).fit(X, y)
+        for choice in (
+            {"precision": "float32"},
+            *({"precision": "bfloat16", "n_threads": n} for n in (1, 3)),
+        )
+    )
+    assert one.coefs_[0].dtype == np.float32
+    error = one._training.moments - exact._training.moments
+    assert 1e-4 < np.linalg.norm(error) / np.linalg.norm(exact._training.moments) < 0.1
+    np.testing.assert_array_equal(one.network_.theta, three.network_.theta)
+
+
+def test_without_its_instructions_bfloat16_is_float32_and_says_so(monkeypatch):
+    monkeypatch.setenv("BRISKNET_TARGET", runnable_targets()[-1].name)
+    X, y = blobs(n_features=40)
+    with pytest.warns(UserWarning, match="computes in float32"):
+        found = MLPClassifier(max_iter=2, precision="bfloat16", random_state=0).fit(X, y)
+    expected = MLPClassifier(max_iter=2, precision="float32", random_state=0).fit(X, y)
+    np.testing.assert_array_equal(found.network_.theta, expected.network_.theta)

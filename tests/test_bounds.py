@@ -1,8 +1,6 @@
 """No kernel reads or writes outside its buffers."""
 
 import ctypes
-import mmap
-import sys
 
 import numpy as np
 import pytest
@@ -12,10 +10,11 @@ from brisknet import MLPClassifier, NetClassifier
 from brisknet.architecture import architecture_of
 from brisknet.backends import contract
 from brisknet.backends.native import run
+from brisknet.backends.native.codegen.targets import TARGETS, with_bfloat16
 from brisknet.backends.native.planning import graph
 from brisknet.backends.rows import Scaling
 from brisknet.layers import Dense
-from helpers import blobs
+from helpers import before_a_guard_page, blobs
 from random_networks import random_network
 
 GUARD_BYTES = 4096
@@ -84,21 +83,6 @@ def guarded(monkeypatch):
     architecture_of.cache_clear()
 
 
-def before_a_guard_page(array):
-    """A copy whose next byte cannot be touched."""
-    if sys.platform == "win32":
-        return array
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    assert (
-        ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0)
-        == 0
-    )
-    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
-    copy[:] = array
-    return copy
-
-
 def assert_unaffected(model, X, y, request):
     expected = model.fit(X, y).predict_proba(X)
     check = request.getfixturevalue("guarded")
@@ -153,3 +137,15 @@ def test_a_stray_write_would_be_noticed(request, monkeypatch):
     MLPClassifier(max_iter=1).fit(*blobs())
     with pytest.raises(AssertionError):
         check()
+
+
+@pytest.mark.skipif(not with_bfloat16(TARGETS["avx512"]), reason="needs AVX512-BF16")
+@pytest.mark.parametrize(
+    ("n_features", "hidden", "batch"),
+    [(21, (45, 33), 201), (91, (223, 150), 300), (501, (301, 263), 23)],
+)
+def test_bfloat16(n_features, hidden, batch, request):
+    model = MLPClassifier(
+        hidden, batch_size=batch, max_iter=1, precision="bfloat16", random_state=0
+    )
+    assert_unaffected(model, *blobs(3, 2 * batch + 9, n_features), request)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from brisknet import MLPClassifier, MLPRegressor, NetClassifier, Network, memory
+from brisknet import MLPClassifier, MLPRegressor, NetClassifier, memory
 from brisknet.backends.native.kernels.gather import GATHER
 from brisknet.layers import BatchNorm, Conv1D, Dense, Dropout
 from brisknet.training import lazy, paging, stochastic
@@ -165,21 +165,3 @@ def test_layers_that_need_dense_rows_get_them_a_batch_at_a_time(settings, engine
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-6)
     if engine["backend"] == "native":
         assert largest_allocation(lambda: model.fit(X, y).predict(X)) < 4000 * 600 * 8 / 2
-
-
-@pytest.mark.parametrize(
-    ("work", "subject"),
-    [
-        (lambda X, y: MLPClassifier((10**7, 10**7)).fit(X, y), r"100,000,[\d,]+ parameters"),
-        (lambda X, y: Network([Dense(10**12)], 3, 2), "A network of"),
-        (
-            lambda X, y: (
-                MLPRegressor(max_iter=1).fit(X, y).predict(np.broadcast_to(X[0], (10**13, 3)))
-            ),
-            "The result",
-        ),
-    ],
-)
-def test_what_cannot_fit_in_memory_is_refused_with_its_size(work, subject):
-    with pytest.raises(ValueError, match=rf"{subject}.* would need [\d,.]+ GB"):
-        work(np.ones((4, 3)), np.arange(4) % 2)

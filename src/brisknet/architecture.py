@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 
+from brisknet import memory
 from brisknet.checks import COUNT
 from brisknet.layers import Dense, Layer
 from brisknet.layers.base import (
@@ -19,6 +20,8 @@ from brisknet.layers.operations import Operations, Tensor
 from brisknet.layers.window import Shape, ShapeError, format_shape
 
 MOST_COLOUR_CHANNELS = 4
+MOST_LAYERS = 2000
+MOST_VALUES = 2**31 - 1  # of one example, at any layer: kernels count columns in 32 bits
 
 
 def with_channel_axis(layers: tuple[Layer, ...], shape: Shape) -> Shape:
@@ -42,6 +45,8 @@ class Architecture:
             raise ValueError(
                 f"A network cannot go from shape {input_shape} to {n_outputs} outputs."
             )
+        if len(layers) > MOST_LAYERS:
+            raise ValueError(f"A network has at most {MOST_LAYERS:,} layers; got {len(layers):,}.")
         self.layers, self.input_shape, self.n_outputs = layers, input_shape, n_outputs
         self.n_inputs = math.prod(input_shape)
         self.first_shape, layout = with_channel_axis(layers, input_shape), Layout()
@@ -63,8 +68,18 @@ class Architecture:
         self.draws_noise = layout.n_streams > 0
         everything = list(flattened(self.stack))
         self.multiply_adds = sum(bound.multiply_adds for bound in everything)
-        self._widest_output = max(math.prod(bound.shape) for bound in everything)
+        widths = [math.prod(bound.shape) for bound in everything]
+        self._widest_output, self.values_per_row = max(widths), self.n_inputs + sum(widths)
+        self._require_room()
         self.has_grids = any(len(bound.shape) > 1 for bound in everything)
+
+    def _require_room(self) -> None:
+        memory.require(4 * self.size, f"A network of {self.size:,} parameters")
+        memory.require(4 * self.values_per_row, "One example in this network")
+        if (widest := max(self.n_inputs, self._widest_output)) > MOST_VALUES:
+            raise ValueError(
+                f"An example has at most {MOST_VALUES:,} values at any layer; got {widest:,}."
+            )
 
     def rows_within(self, n_values: int, is_sparse: bool) -> int:
         """How many rows keep the input, and each layer's output, to about so many values."""

@@ -5,12 +5,14 @@ import functools
 import math
 import mmap
 import os
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 MOST_BYTES_COPIED = 2**28
+A_BATCH = "A batch of this size through this network"
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -34,7 +36,8 @@ def require(n_bytes: int, subject: str) -> None:
     """Linux grants memory that it does not have, and kills the process once that is used."""
     if n_bytes > capacity():
         raise TooLargeError(
-            f"{subject} would need {n_bytes / 1e9:,.1f} GB of memory, and this machine has "
+            f"{subject} would need {Decimal(int(n_bytes)) / 10**9:,.1f} GB of memory, and this "
+            "machine has "
             f"{capacity() / 1e9:,.1f} GB."
         )
 

@@ -19,6 +19,7 @@ from brisknet.backends.rows import (
     Rows,
     Scaling,
     accepted_dtypes,
+    as_csr,
 )
 from brisknet.checks import COUNT, one_of, sequence_of
 from brisknet.gradient import FullGradient
@@ -259,8 +260,9 @@ class Network:
         return self._backend(self._model).read(self._model, rows, readout)
 
     def _checked(self, X: ArrayLike) -> Rows:
+        X = as_csr(X) if sparse.issparse(X) else X
         array = check_array(
-            X, accept_sparse=("csr", "csc"), dtype=accepted_dtypes(X), allow_nd=True, input_name="X"
+            X, accept_sparse="csr", dtype=accepted_dtypes(X), allow_nd=True, input_name="X"
         )
         flat = (math.prod(self.input_shape),)
         if array.shape[1:] not in (

@@ -67,7 +67,7 @@ class Rows:
     ) -> None:
         self.is_csr = sparse.issparse(values)
         if self.is_csr:
-            values = _checked_csr(values)
+            values = as_csr(values)
         if values.dtype not in STORED_DTYPES and values.dtype not in accepted_dtypes(values):
             values = values.astype(np.uint8 if values.dtype == bool else np.float64)
         self.values: Any = values
@@ -106,11 +106,14 @@ def require_within(rows: np.ndarray, n_rows: int) -> None:
         raise ValueError("The order names rows that the examples do not have.")
 
 
-def _checked_csr(matrix: Any) -> Any:
-    if matrix.format in ("csr", "csc"):
-        # Checking a second matrix over the same arrays leaves the caller's untouched.
+def as_csr(matrix: Any) -> Any:
+    """Checked first, since SciPy's own conversions trust the indices and write where they say."""
+    # Checking a second matrix over the same arrays leaves the caller's untouched.
+    if matrix.format in ("csr", "csc", "bsr"):
         matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
         matrix.check_format(full_check=True)
+    elif matrix.format == "coo":
+        matrix = type(matrix)((matrix.data, matrix.coords), shape=matrix.shape)
     return matrix.tocsr()
 
 

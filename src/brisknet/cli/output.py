@@ -2,11 +2,12 @@
 
 import json
 import math
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import click
+from brisknet.training.progress import say
 
 
 class Report(NamedTuple):
@@ -22,11 +23,11 @@ def _strict(value: Any) -> Any:
 
 
 def show(report: Report, as_json: bool) -> None:
-    click.echo(json.dumps(_strict(report.fields), indent=2) if as_json else report.text)
+    say(json.dumps(_strict(report.fields), indent=2) if as_json else report.text, sys.stdout)
 
 
 def tell(message: str) -> None:
-    click.echo(message, err=True)
+    say(message, sys.stderr)
 
 
 def check_destination(output: Path | None, inputs: Sequence[Path | None]) -> None:

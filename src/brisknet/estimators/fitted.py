@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from brisknet.backends import Platform
-from brisknet.backends.rows import STORED_DTYPES, Rows, accepted_dtypes, least_precision
+from brisknet.backends.rows import STORED_DTYPES, Rows, accepted_dtypes, as_csr, least_precision
 from brisknet.checks import Allowed
 from brisknet.estimators.inputs import opened
 from brisknet.estimators.repeats import is_small_array, read_again
@@ -53,8 +54,9 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
                 self.n_features_in_: int = X.shape[1]
             if X.shape[1] == self.n_features_in_:
                 return X
+        X = as_csr(X) if sparse.issparse(X) else X
         return validate_data(
-            self, X, reset=reset, accept_sparse=("csr", "csc"), dtype=accepted_dtypes(X),
+            self, X, reset=reset, accept_sparse="csr", dtype=accepted_dtypes(X),
             ensure_all_finite=False,
         )  # fmt: skip
 

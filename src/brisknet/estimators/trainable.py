@@ -152,7 +152,7 @@ class Trainable(Continuing):
             self._publish(fit)
             raise
         finally:
-            fit.progress.close()
+            fit.close()
         self._publish(fit)
 
     def _platform_for(self, ranks: Ranks) -> Platform:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TypeAlias
 
+from brisknet import memory
 from brisknet.checks import COUNT, Allowed, one_of, sequence_of, whole_number
 
 Shape: TypeAlias = tuple[int, ...]
@@ -76,7 +77,12 @@ class Window:
                 f"its window spans {format_shape(spans)}, but the grid is only {format_shape(grid)}"
                 '. Use padding="same", smaller windows or fewer layers'
             )
-        return cls(grid, shape[-1], sizes, strides, dilations, tuple(before), tuple(out))
+        window = cls(grid, shape[-1], sizes, strides, dilations, tuple(before), tuple(out))
+        memory.require(
+            4 * math.prod(window.padded) * window.channels,
+            f"One example, padded to {format_shape(window.padded)},",
+        )
+        return window
 
     @property
     def padded(self) -> Shape:

@@ -1,6 +1,19 @@
 """Showing a fit's progress: a bar for people, and scikit-learn's plain lines for logs."""
 
+import os
 import sys
+from pathlib import Path
+from typing import TextIO
+
+
+def say(message: str, stream: TextIO) -> None:
+    """Training goes on when its reader does not, as with `| head`."""
+    try:
+        print(message, file=stream, flush=True)
+    except BrokenPipeError:
+        # What is left in the buffer would fail again when Python exits.
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class Progress:
@@ -23,7 +36,7 @@ class _Lines(Progress):
             self.note(f"Validation score: {val_score:f}")
 
     def note(self, message: str) -> None:
-        print(message, flush=True)
+        say(message, sys.stdout)
 
 
 class _Bar(Progress):

@@ -65,6 +65,11 @@ class Fit:
     has_ended: bool = False
     last_time: float = field(default_factory=time.perf_counter)
 
+    def close(self) -> None:
+        """The hooks refer back to the fit, which would keep its data and scratch alive."""
+        self.progress.close()
+        self.should_stop, self.checkpoint = Fit.should_stop, Fit.checkpoint
+
     def snapshot(self) -> dict[str, Any]:
         counts = {name: getattr(self, name) for name in _IN_A_SNAPSHOT}
         return {"state": replace(self.state, order=None), "rows": self.rows, **counts}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from brisknet import memory
 from brisknet.backends.array.batches import loss_terms, prepared, stored_rows
 from brisknet.backends.array.operations import ArrayOperations
 from brisknet.backends.contract import Course, Totals
@@ -44,6 +45,9 @@ class ArrayStepper:
     steps_per_run = 1024  # Python answers Ctrl-C between any two operations
 
     def __init__(self, course: Course, ops: ArrayOperations) -> None:
+        architecture, inputs = course.model.architecture, course.examples.inputs
+        per_row = architecture.values_per_row - inputs.is_sparse * inputs.width
+        memory.require(course.batch_size * per_row * ops.dtype.itemsize, memory.A_BATCH)
         self._course, self._ops, self._update = course, ops, ArrayUpdate(course, ops)
         self._totals = ops.arrays.zeros((2,), np.float64)
 

@@ -18,7 +18,7 @@ _FIRST_ROW, _END_ROW, _VARIABLES = map(int, (Control.FIRST_ROW, Control.END_ROW,
 
 
 def allocate(n_bytes: int) -> np.ndarray:
-    memory.require(n_bytes, "A batch of this size through this network")
+    memory.require(n_bytes, memory.A_BATCH)
     return np.empty(n_bytes, np.uint8)
 
 

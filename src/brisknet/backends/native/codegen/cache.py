@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import time
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +16,7 @@ import platformdirs
 from brisknet.files import write_atomically
 
 DIGEST_BYTES = hashlib.sha256().digest_size
+SECONDS_OTHER_VERSIONS_STAY = 30 * 24 * 3600
 GENERATORS = (
     "formulas",
     "backends",
@@ -55,4 +57,8 @@ def cached_object(label: str, build: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, checksum(code) + code)
+        for other in path.parent.glob(f"{label}-*.kernels"):
+            # Another version may still be in use, and then only has to compile again.
+            if time.time() - other.stat().st_mtime > SECONDS_OTHER_VERSIONS_STAY:
+                other.unlink()
     return code

@@ -1,0 +1,89 @@
+"""Small calls that reuse their set-up give what they would without it."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+from brisknet import MLPClassifier, MLPRegressor, NetClassifier
+from brisknet.estimators import repeats
+from brisknet.layers import BatchNorm, Conv1D, Dropout
+from helpers import blobs, line
+
+CHANGES = {
+    3: lambda model: model.set_params(learning_rate_init=0.05),
+    5: lambda model: model.network_.theta.__imul__(0.5),
+    7: lambda model: model.set_params(solver="sgd", learning_rate="invscaling"),
+    9: lambda model: setattr(model, "coefs_", [2 * each for each in getattr(model, "coefs_", [])]),
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (MLPClassifier(batch_size=7, dropout=0.1), blobs()),
+        (MLPClassifier(), (blobs(2)[0].astype(int), np.array(["no", "yes"])[blobs(2)[1]])),
+        (MLPRegressor(), [1000 * each for each in line(240)]),
+        (NetClassifier([Conv1D(3, 3), BatchNorm(), Dropout(0.1)], augment="flip"), blobs()),
+    ],
+)
+def test_a_stream_trains_as_separate_calls_do(model, data, backend, monkeypatch):
+    def streamed():
+        fitted, n_reused = copy.deepcopy(model).set_params(random_state=0, backend=backend), 0
+        classes = {} if isinstance(model, MLPRegressor) else {"classes": np.unique(data[1])}
+        for number, (X, y) in enumerate(zip(*(np.split(each, 12) for each in data), strict=True)):
+            CHANGES.get(number, bool)(fitted)
+            kept, before = vars(fitted).get("_stream"), (X.copy(), y.copy())
+            fitted.partial_fit(X, y, **classes)
+            n_reused += kept is not None and kept is vars(fitted).get("_stream")
+            np.testing.assert_equal((X, y), before)
+        return fitted, n_reused
+
+    untouched = copy.deepcopy(data)
+    quick, n_reused = streamed()
+    np.testing.assert_equal(data, untouched)
+    assert n_reused >= 7 or backend == "torch"
+    monkeypatch.setattr(repeats, "MOST_VALUES", 0)
+    plain, n_reused = streamed()
+    assert n_reused == 0
+    assert (quick.loss_curve_, quick.t_, quick.n_iter_) == (plain.loss_curve_, plain.t_, 1)
+    np.testing.assert_array_equal(quick.network_._model.state, plain.network_._model.state)
+    assert pickle.loads(pickle.dumps(quick)).loss_ == quick.loss_
+
+
+def test_a_stream_still_refuses_bad_rows_and_survives_divergence():
+    X, y = line(20)
+    model = MLPRegressor(solver="sgd").partial_fit(X, y).partial_fit(X, y)
+    expected = model.predict(X)
+    for bad, message in (
+        ((X * np.nan, y), "NaN"),
+        ((X[:, 1:], y), "features"),
+        ((X * 1e200, y), "diverged"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(*bad)
+        np.testing.assert_array_equal(model.predict(X), expected)
+    assert len(model.partial_fit(X, y).loss_curve_) == 3
+
+
+def test_a_list_of_sizes_that_is_edited_in_place_is_noticed():
+    X, y = line(20)
+    model = MLPRegressor(hidden_layer_sizes=[5]).partial_fit(X, y)
+    model.hidden_layer_sizes[0] = 6
+    with pytest.raises(ValueError, match="layers are now"):
+        model.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 200])
+def test_repeated_predictions_follow_their_input_and_the_weights(n_rows, backend):
+    X, y = blobs(n_rows=1000, n_features=30)
+    model = MLPClassifier((300, 300), max_iter=1, backend=backend).fit(X, y)
+    expected = model.predict_proba(X)
+    forms = (np.array, np.asfortranarray, lambda rows: rows[::-1].copy()[::-1])
+    found = [model.predict_proba(form(X[i : i + n_rows])) for i, form in enumerate(forms)]
+    np.testing.assert_allclose(found, [expected[i : i + n_rows] for i in range(3)], rtol=1e-12)
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict_proba(X[:n_rows] * np.nan)
+    model.coefs_[-1][:] = model.intercepts_[-1][:] = 0
+    np.testing.assert_allclose(model.predict_proba(X[:n_rows]), 1 / 3)
