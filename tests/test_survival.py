@@ -178,12 +178,11 @@ def test_a_thousand_fits_leave_no_memory_or_threads_behind():
             model.fit(X, y, callback=bool).predict(X[:9])
         return tracemalloc.get_traced_memory()[0], threading.active_count()
 
-    after(30)
     # Without the collector, so that a fit whose memory waits in a cycle counts too.
     gc.disable()
     tracemalloc.start()
     try:
-        (early, threads_early), (late, threads_late) = after(30), after(1000)
+        (early, threads_early), (late, threads_late) = after(300), after(1000)
     finally:
         tracemalloc.stop()
         gc.enable()

@@ -54,13 +54,7 @@ def _table(title: str, rows: dict[str, dict[str, Any]]) -> list[tuple[Any, ...]]
     def shown(name: str, value: float) -> str:
         if isinstance(value, int) or np.isnan(value):
             return f"{value:,}" if isinstance(value, int) else "-"
-        return (
-            f"{value:.2%}"
-            if name == "accuracy"
-            else f"{value:.5g}"
-            if name == "rmse"
-            else f"{value:.4f}"
-        )
+        return format(value, {"accuracy": ".2%", "rmse": ".5g"}.get(name, ".4f"))
 
     body = [(label, *(shown(name, row[name]) for name in names)) for label, row in rows.items()]
     return [(title, *map(TITLES.get, names)), *body]
@@ -77,7 +71,11 @@ def loss(model: Any, y: Any, outputs: np.ndarray) -> float:
     """The log loss, or a regression's RMSE."""
     if not hasattr(model, "classes_"):
         return float(metrics.root_mean_squared_error(y, outputs))
-    given = outputs[np.arange(len(y)), class_numbers(model.classes_, y)]
+    return _log_loss(class_numbers(model.classes_, y), outputs)
+
+
+def _log_loss(truths: np.ndarray, probabilities: np.ndarray) -> float:
+    given = probabilities[np.arange(len(truths)), truths]
     return float(-np.log(np.maximum(given, 1e-15)).mean())
 
 
@@ -122,7 +120,7 @@ def figures(model: Any, y: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
     ranked = ranked[:1] if len(classes) == 2 else ranked
     return {
         "accuracy": float(np.mean(guesses == truths)),
-        "log_loss": loss(model, y, outputs),
+        "log_loss": _log_loss(truths, outputs),
         **{
             name: float(np.mean([each[name] for each in ranked] or np.nan))
             for name in ("roc_auc", "average_precision")

@@ -14,6 +14,7 @@ from brisknet.cli.problem import TrainOptions, read_labelled
 from brisknet.estimators.net import NetClassifier, NetRegressor
 from brisknet.files import write_atomically
 from brisknet.lab import sweep
+from brisknet.plot.curves import sweep_inches
 from brisknet.plot.style import new_figure, png_bytes
 from brisknet.summary import format_table
 from brisknet.tables.encoding import Encoding
@@ -65,7 +66,7 @@ def run_sweep(
         verbose=True,
     )
     if out:
-        figure = new_figure(2.8 + 1.2 * len(widths), 1.6 + 0.7 * len(depths))
+        figure = new_figure(*sweep_inches(len(depths), len(widths)))
         plot.sweep(results, ax=figure.add_subplot())
         write_atomically(out / "sweep.png", png_bytes(figure))
         write_atomically(out / "sweep.csv", results.to_csv(index=False).encode())

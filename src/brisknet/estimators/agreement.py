@@ -16,6 +16,8 @@ MAY_DIFFER = ("comm", "random_state", "verbose", "n_threads", "device", "backend
 
 
 def require_same_request(estimator: Any, request: Request, is_fresh: bool, ranks: Ranks) -> None:
+    if ranks.count == 1:
+        return
     facts = {
         name: "a function" if callable(value) else repr(value)
         for name, value in estimator.get_params(deep=False).items()

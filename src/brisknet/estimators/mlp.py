@@ -40,9 +40,16 @@ hidden_layer_sizes : sequence of int, default=(100,)
         A scikit-learn scorer for the validation rows.
     n_threads : int, optional
         The most threads. None follows CPU affinity, cgroup quota and OMP_NUM_THREADS.
-    precision : {None, "float64", "float32"}
-        None is float32 for float32 input, and otherwise float64.
-    backend : {"auto", "native", "numpy"}
+    precision : {None, "float64", "float32", "bfloat16"}
+        None is float32 for float32 input, and otherwise float64. "bfloat16" rounds the factors
+        of the products in training, and is float32 in all else.
+    backend : {"auto", "native", "numpy", "torch"}
+    device : str, default="cpu"
+        Such as "cuda", which needs PyTorch. Where it is absent, prediction uses the CPU.
+    checkpoint : path, optional
+        A folder in which `fit` saves its progress, and from which the same call resumes.
+    comm : mpi4py communicator, optional
+        Its ranks train one model together, each passing its own shard of the rows.
 
     Attributes
     ----------

@@ -35,13 +35,13 @@ max_iter, batch_size, learning_rate_init : number or "auto"
         Standardise each channel; with "auto" and your own layers, only if one is badly scaled.
     early_stopping : bool, default=False
         Without it, exactly `max_iter` epochs run on all the rows.
-    precision : {None, "float32", "float64"}
+    precision : {None, "float32", "float64", "bfloat16"}
         None is float32.
     solver, alpha, momentum, nesterovs_momentum, beta_1, beta_2, epsilon, power_t, shuffle
         As for the MLP estimators, except that `alpha` is 0.
     tol, n_iter_no_change, validation_fraction, scoring, warm_start, random_state, verbose
         As for the MLP estimators.
-    n_threads, backend
+    n_threads, backend, device, checkpoint, comm
         As for the MLP estimators.
 
     Attributes

@@ -21,9 +21,9 @@ X is a pandas or polars frame, as it comes: numbers, text, categories, booleans,
         "number", "category", "date" or "ignore" for any columns that should not be inferred.
     scoring : str or callable, optional
         A scikit-learn scorer to choose the best epoch by, instead of the loss.
-    random_state, verbose, n_threads, backend
+    random_state, verbose, n_threads, backend, device, checkpoint
         As for the MLP estimators.
-    precision : {None, "float32", "float64"}
+    precision : {None, "float32", "float64", "bfloat16"}
         None is float32."""
 
 

@@ -36,6 +36,10 @@ def history(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def sweep_inches(n_depths: int, n_widths: int) -> tuple[float, float]:
+    return max(2.8 + 1.2 * n_widths, 4.5), 1.6 + 0.7 * n_depths
+
+
 def sweep(results: Any, *, ax: Axes | None = None) -> Axes:
     """A heat map of what `brisknet.sweep` returned. The linear model fills its row."""
     depths = sorted(set(results["depth"]))
@@ -44,7 +48,7 @@ def sweep(results: Any, *, ax: Axes | None = None) -> Axes:
     for cell in results.itertuples():
         place = depths.index(cell.depth), widths.index(cell.width) if cell.depth else slice(None)
         scores[place], spreads[place] = cell.score, cell.score_std
-    ax = axes_for(ax, max(2.6 + 1.1 * len(widths), 4.5), 1.6 + 0.7 * len(depths))
+    ax = axes_for(ax, *sweep_inches(len(depths), len(widths)))
     image = ax.imshow(scores, cmap="viridis", aspect="auto")
     for (row, column), score in np.ndenumerate(scores):
         spread = (

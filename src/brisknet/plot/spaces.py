@@ -26,6 +26,21 @@ MOST_POINTS = 5000
 EQUAL_AXES_WITHIN = 3
 
 
+def _shading(model: Any, grid: np.ndarray, response: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """A number or a colour for each point, and how to draw those."""
+    count, colours = len(model.classes_), class_colours(len(model.classes_))
+    if response == "classes":
+        style = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": count - 0.5, "alpha": SHADE}
+        return np.searchsorted(model.classes_, model.predict(grid)), style
+    outputs = model.predict_proba(grid)
+    if count == 2:
+        blue_to_red = LinearSegmentedColormap.from_list("", [BLUE, "white", RED])
+        return outputs[:, 1], {"cmap": blue_to_red, "vmin": 0, "vmax": 1, "alpha": 2 * SHADE}
+    # The likeliest class's colour, fading to white as it becomes less sure.
+    sureness = (outputs.max(1) - 1 / count) / (1 - 1 / count)
+    return 1 - 1.5 * SHADE * sureness[:, None] * (1 - colours[outputs.argmax(1), :3]), {}
+
+
 def decision_boundary(
     model: Any, X: Any, y: Any, *, response: str = "classes", ax: Axes | None = None
 ) -> Axes:
@@ -43,36 +58,13 @@ def decision_boundary(
         *np.linspace(points.min(0) - margins, points.max(0) + margins, GRID_POINTS).T
     )
     grid = np.column_stack([across.ravel(), up.ravel()])
-    colours = class_colours(len(classes))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
-        outputs = model.predict(grid) if response == "classes" else model.predict_proba(grid)
-    style: dict[str, Any]
-    if response == "classes":
-        shading = np.searchsorted(classes, outputs)
-        style = {
-            "cmap": ListedColormap(colours),
-            "vmin": -0.5,
-            "vmax": len(classes) - 0.5,
-            "alpha": SHADE,
-        }
-    elif len(classes) == 2:
-        shading = outputs[:, 1]
-        style = {
-            "cmap": LinearSegmentedColormap.from_list("", [BLUE, "white", RED]),
-            "vmin": 0,
-            "vmax": 1,
-            "alpha": 2 * SHADE,
-        }
-    if response == "classes" or len(classes) == 2:
-        mesh = ax.pcolormesh(across, up, shading.reshape(across.shape), rasterized=True, **style)
-        if has_bar:
-            ax.figure.colorbar(mesh, ax=ax, label=f"Probability of {literal(classes[1])}")
-    else:
-        # The likeliest class's colour, fading to white as it becomes less sure.
-        sureness = (outputs.max(1) - 1 / len(classes)) / (1 - 1 / len(classes))
-        blend = 1 - 1.5 * SHADE * sureness[:, None] * (1 - colours[outputs.argmax(1), :3])
-        ax.pcolormesh(across, up, blend.reshape(*across.shape, 3), rasterized=True)
+        shading, style = _shading(model, grid, response)
+    shading = shading.reshape(*across.shape, *shading.shape[1:])
+    mesh = ax.pcolormesh(across, up, shading, rasterized=True, **style)
+    if has_bar:
+        ax.figure.colorbar(mesh, ax=ax, label=f"Probability of {literal(classes[1])}")
     scatter_by_target(ax, points, y, classes)
     names = list(getattr(X, "columns", ("Feature 1", "Feature 2")))
     ax.set(xlabel=literal(names[0], 50), ylabel=literal(names[1], 40))

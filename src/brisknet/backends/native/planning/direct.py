@@ -265,9 +265,7 @@ class Direct:
             graph.copy(bias_sums, compact + depth * outputs * graph.item, outputs)
             self._merging.narrow(compact, partials.here)
 
-        def clear() -> None:
-            graph.writer.call(windows.clear, out=sums, count=size)
-
+        clear = graph.clearing(sums, size)
         graph.stages.append(
             Node(
                 emit, [x, dz], [], self.group, before=clear, after=finish, regions=[partials.region]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import numpy as np
 
 from brisknet.backends.contract import CACHE_LINE, Share
 from brisknet.backends.native.codegen.kernel import Kernel
-from brisknet.backends.native.kernels import layout, wishes
+from brisknet.backends.native.kernels import layout, windows, wishes
 from brisknet.backends.native.kernels.team import Given
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import (
@@ -205,6 +206,9 @@ class Graph:
         self.writer.call(
             layout.copy, source=source, source_row=0, out=out, out_row=0, rows=1, columns=count
         )
+
+    def clearing(self, out: Affine, count: int) -> Emit:
+        return functools.partial(self.writer.call, windows.clear, out=out, count=count)
 
     def add_call(
         self,

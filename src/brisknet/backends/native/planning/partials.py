@@ -1,7 +1,7 @@
 """Sums over the batch that each chunk makes for its own rows, to be added up in a fixed order."""
 
 from brisknet.backends.contract import CACHE_LINE
-from brisknet.backends.native.kernels import layout, windows
+from brisknet.backends.native.kernels import layout
 from brisknet.backends.native.planning.graph import Graph, Region, round_up
 from brisknet.backends.native.planning.program import CHUNKS, TASK, Affine, Size
 
@@ -16,9 +16,7 @@ class Partials:
         self.base = graph.shared(graph.n_chunks * n_bytes)
         self.here = self.base + TASK.number * n_bytes
         self.region = Region(self.here, n_bytes, n_bytes)
-
-    def clear(self) -> None:
-        self._graph.writer.call(windows.clear, out=self.here, count=self.size)
+        self.clear = graph.clearing(self.here, self.size)
 
     def add_up(self, out: Affine, first: Size, count: Size) -> None:
         """Emit the sum over chunks of some of the values."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brisknet.backends.native.kernels import layout, windows
+from brisknet.backends.native.kernels import layout
 from brisknet.backends.native.kernels.winograd import POINT_ONE, TILINGS, TRANSFORMS, Tiling
 from brisknet.backends.native.planning.geometry import group_for
 from brisknet.backends.native.planning.graph import (
@@ -270,9 +270,7 @@ class Winograd:
             )
             graph.copy(bias_sums, partials.here + n_rows * filters * graph.item, filters)
 
-        def clear() -> None:
-            graph.writer.call(windows.clear, out=sums, count=size)
-
+        clear = graph.clearing(sums, size)
         graph.stages.append(
             Node(
                 emit, [x, dz], [], self.group, before=clear, after=finish, regions=[partials.region]
