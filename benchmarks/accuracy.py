@@ -10,6 +10,7 @@ import racing
 from brisknet import NetClassifier, datasets
 from brisknet.estimators.defaults import choose_recipe
 from brisknet.io.idx import read_idx_folder
+from brisknet.layers import Dense
 from training import Training
 from workloads import Workload
 
@@ -26,12 +27,24 @@ def report(name, X, y, X_test, y_test, **settings):
     return model.network_, model.n_iter_, seconds
 
 
+def compare_precisions(X, y, X_test, y_test):
+    for precision in ("float32", "bfloat16"):
+        model = NetClassifier([Dense(256), Dense(128)], max_iter=15, precision=precision)
+        scores = [
+            model.set_params(random_state=seed).fit(X, y).score(X_test, y_test) for seed in range(5)
+        ]
+        print(f"{precision}: {np.mean(scores):.2%} ({min(scores):.2%} to {max(scores):.2%})")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fashion", help="the folder of Fashion-MNIST's IDX files")
     parser.add_argument("--mnist", type=Path, help="a folder with MNIST's 10,000 test digits alone")
     parser.add_argument("--signals", type=Path, nargs="*", default=[], help=".npz files of signals")
+    parser.add_argument("--bfloat16", action="store_true", help="only that, against float32")
     options = parser.parse_args()
+    if options.bfloat16:
+        return compare_precisions(*datasets.load_fashion_mnist(options.fashion))
     print("| Data | Training rows | Epochs | Seconds | Test accuracy |\n|---|---|---|---|---|")
     for path in options.signals:
         arrays = (np.load(path)[name] for name in ("X_train", "y_train", "X_test", "y_test"))

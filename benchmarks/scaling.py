@@ -11,6 +11,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -171,7 +172,9 @@ def _hold_a_core():
 def contention(options, folder):
     suite = [*workloads.MLPS[1:6:2], workloads.MLPS[2], workloads.CNNS[0]]
     racing.print_header(
-        "One thread's time over two threads'", *(f"{n} busy process(es)" for n in range(3))
+        "One thread's time over two threads'",
+        *(f"{n} busy process(es)" for n in range(3)),
+        "Four fits in threads",
     )
     for workload in suite:
         X, y, _, _ = workload.load(options.fashion, "float32")
@@ -192,7 +195,19 @@ def contention(options, folder):
             cells.append(f"{one / two:.2f}")
             for each in others:
                 each.kill()
-        racing.print_row(workload.name, *cells)
+        with ThreadPoolExecutor(4) as pool:
+            one, two = (
+                _seconds(
+                    lambda: list(
+                        pool.map(
+                            lambda fit: fit(epochs, rows),
+                            [contenders.brisknet(workload, X, y, n_threads=n) for _ in range(4)],
+                        )
+                    )
+                )
+                for n in (1, 2)
+            )
+        racing.print_row(workload.name, *cells, f"{one / two:.2f}")
 
 
 PARTS = {part.__name__: part for part in (maps, sparse, ranks, contention)}

@@ -1,6 +1,7 @@
 """A 4 x 3 grid on Fashion-MNIST, beside GridSearchCV over scikit-learn's MLP, set alike."""
 
 import argparse
+import functools
 import time
 import warnings
 
@@ -12,8 +13,8 @@ import racing
 DEPTHS, WIDTHS = (0, 1, 2, 3), (16, 64, 256)
 
 
-def _ours(X, y, settings, n_jobs):
-    model = brisknet.MLPClassifier(**settings)
+def _ours(X, y, settings, n_jobs, precision=None):
+    model = brisknet.MLPClassifier(precision=precision, **settings)
     return brisknet.sweep(model, X, y, DEPTHS, WIDTHS, n_jobs, n_seeds=1)["score"].max()
 
 
@@ -55,13 +56,16 @@ def main():
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--dtype", default="float32")
     options = parser.parse_args()
-    (ours, our_score), (theirs, their_score) = (
-        _measure(each, options) for each in (_ours, _theirs)
-    )
-    print(f"brisknet.sweep: {ours:.1f} s, best accuracy {our_score:.3f}")
-    print(
-        f"GridSearchCV: {theirs:.1f} s, best accuracy {their_score:.3f}; ratio {theirs / ours:.2f}"
-    )
+    searches = {
+        "`GridSearchCV`": _theirs,
+        "`brisknet.sweep`": _ours,
+        "`brisknet.sweep` in bfloat16": functools.partial(_ours, precision="bfloat16"),
+    }
+    rounds = [[_measure(each, options) for each in searches.values()] for _ in range(2)]
+    found = np.min(rounds, axis=0)
+    racing.print_header("Search", "Seconds", "Ratio", "Best accuracy")
+    for name, (seconds, score) in zip(searches, found, strict=True):
+        racing.print_row(name, f"{seconds:.1f}", f"{found[0, 0] / seconds:.2f}", f"{score:.3f}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from brisknet.tables.values import NOT_A_NUMBER, TRUTH, are_whole
 
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?")
 # Leading zeros mark a code, and float64 would merge different numbers of over 15 digits.
-CODE = r"0\d+|\d{16,}"
+# In a group, since pandas 2 anchors only the ends of a pattern.
+CODE = r"(?:0\d+|\d{16,})"
 SETTLED_BY = {
     "number": "--decimal . or --decimal ,",
     "date": "--date-format, such as %d/%m/%Y or %m/%d/%Y",
