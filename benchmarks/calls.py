@@ -218,6 +218,8 @@ def processes(options, folder):
         cases[f"`brisknet {command.split()[0]}`"] = [["-m", "brisknet", *command.split()]]
     racing.print_header("From start to exit", "Cold cache", "Warm cache", "scikit-learn", "Ratio")
     for index, (label, both) in enumerate(cases.items()):
+        if options.only not in label:
+            continue
         cache = folder / f"cache{index}"
         cold = _seconds(both[0], folder, cache)
         rounds = 3 * options.rounds if both[1:] else 1
@@ -238,7 +240,9 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", default="", help="the networks whose names contain this")
+    parser.add_argument(
+        "--only", default="", help="the networks or processes whose names contain this"
+    )
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:

@@ -47,7 +47,7 @@ def maps(options, folder):
     for start in range(0, options.rows, 100_000):
         random.random(dtype=np.float32, out=X[start : start + 100_000])
     y = X[:, :5].argmax(axis=1)
-    model = brisknet.MLPClassifier(max_iter=1, random_state=0).fit(X[:999], y[:999])
+    model = brisknet.MLPClassifier(max_iter=options.epochs, random_state=0).fit(X[:999], y[:999])
     racing.print_header("Call", *(f"{n:,} rows" for n in sizes), "Ratio", "Bytes per added row")
     calls = {
         "`fit`": lambda n: model.set_params(early_stopping=False).fit(X[:n], y[:n]),
@@ -218,6 +218,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--fashion", help="the folder of Fashion-MNIST's IDX files")
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the larger map")
+    parser.add_argument("--epochs", type=int, default=3, help="on the maps")
     parser.add_argument("--batch", type=int, default=256, help="of the ranks, in all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--on-a-rank", action="store_true", help=argparse.SUPPRESS)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 
 from brisknet.backends.rows import Labels, Rows, Scaling
 from brisknet.estimators.fitted import FittedNetwork
@@ -84,6 +83,8 @@ class Learner(FittedNetwork):
         self, data: Data, X_as_given: Any, update: Callable[[], None]
     ) -> Callable[[], float]:
         """`scoring` on some rows, after `update` has brought the network up to date."""
+        from sklearn.metrics import check_scoring  # slow to import, and most fits do without
+
         scorer = check_scoring(self, self.scoring)
         takes_weights = "sample_weight" in inspect.signature(scorer).parameters
         is_weighted = takes_weights and data.sample_weights is not None

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from brisknet.backends import Platform
+from brisknet.backends.contract import Backend
 from brisknet.backends.rows import Examples, Rows
 from brisknet.estimators import agreement, inputs
 from brisknet.estimators.continuing import Continuing
@@ -98,11 +99,12 @@ class Preparing(Continuing):
             start = assigned if is_fresh else [self._training.model.state]
             checkpoint = self._open_checkpoint(data, [groups, *start], given, ranks)
 
-        rows, held = self._split(data, groups, request)
+        backend = platform.select(self._training.model.theta.dtype)
+        rows, held = self._split(data, groups, request, backend)
         if ranks.count > 1 and not self.shuffle:
             rows = shards.interleaved(rows)
         recipe, weighted = self._weighted_recipe(data, rows, request)
-        fit = self._new_fit(weighted, shards, rows, recipe, platform)
+        fit = self._new_fit(weighted, shards, rows, recipe, backend)
         if given:
             given = self._weighted(given, data, request)
             self._validate_on(fit, request.X_val, given, given_shards, numbered(len(given.y)))
@@ -118,13 +120,12 @@ class Preparing(Continuing):
         return fit
 
     def _new_fit(
-        self, data: Data, shards: Shards, rows: np.ndarray, recipe: Recipe, platform: Platform
+        self, data: Data, shards: Shards, rows: np.ndarray, recipe: Recipe, backend: Backend
     ) -> Fit:
         state, ours = self._training, data.without_inputs()[shards.ours]
         targets = self._encode_target(ours.y, state.rescaling.targets)
         examples = Examples(self._input_rows(data.X, len(rows)), targets, ours.weights)
         objective = replace(self._objective(), smoothing=recipe.smoothing)
-        backend = platform.select(state.model.theta.dtype)
         return Fit(backend, state, recipe, examples, shards, rows, objective)
 
     def _take_up(
@@ -218,7 +219,7 @@ class Preparing(Continuing):
         return Data(flat, shards.joined("y", target), weights), shards
 
     def _split(
-        self, data: Data, groups: Any, request: Request
+        self, data: Data, groups: Any, request: Request, backend: Backend
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The training rows in their current order, and the rows held out."""
         state, n_rows = self._training, len(data.y)
@@ -234,7 +235,7 @@ class Preparing(Continuing):
         else:
             random = copy.deepcopy(state.split_random)
         rows, held = hold_out(
-            n_rows, self.validation_fraction, random, self._strata(data.y), groups
+            n_rows, self.validation_fraction, random, self._strata(data.y), groups, backend
         )
         if not len(held):
             raise ValueError(

@@ -8,6 +8,11 @@ import math
 
 import numpy as np
 
+from brisknet.backends.array import ArrayBackend
+from brisknet.backends.contract import Backend
+
+NUMPY_BACKEND = ArrayBackend()
+
 
 def _row_type(n_rows: int) -> type:
     return np.int32 if n_rows < 2**31 else np.int64
@@ -23,33 +28,37 @@ def hold_out(
     random: np.random.RandomState,
     classes: np.ndarray | None,
     groups: np.ndarray | None,
+    backend: Backend = NUMPY_BACKEND,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation rows. Groups stay whole, and every class stays in training."""
+    """Training and validation rows. Groups stay whole, and every class stays in training.
+
+    The `backend` only makes the shuffles faster.
+    """
     if fraction == 0:
         raise ValueError("early_stopping needs a validation_fraction above 0, or X_val and y_val.")
     if groups is None and classes is None:
-        return _at_random(numbered(n_rows), fraction, random)
+        return _at_random(numbered(n_rows), fraction, random, backend)
     if groups is None:
         assert classes is not None
-        return _stratified(classes, fraction, random)
+        return _stratified(classes, fraction, random, backend)
     names, groups = np.unique(groups, return_inverse=True)
     if len(names) < 2:
         raise ValueError("Holding out groups needs at least two different ones.")
-    is_held = np.isin(groups, _at_random(numbered(len(names)), fraction, random)[1])
+    is_held = np.isin(groups, _at_random(numbered(len(names)), fraction, random, backend)[1])
     return _keeping_every_class(
         numbered(n_rows)[~is_held], numbered(n_rows)[is_held], classes, groups
     )
 
 
 def _at_random(
-    rows: np.ndarray, fraction: float, random: np.random.RandomState
+    rows: np.ndarray, fraction: float, random: np.random.RandomState, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
     n_held = math.ceil(fraction * len(rows))
     if n_held == len(rows):
         raise ValueError(
             f"Holding out {fraction:g} of n_samples={len(rows)} would leave nothing to train on."
         )
-    random.shuffle(rows)
+    backend.shuffle(rows, random)
     return rows[n_held:], rows[:n_held]
 
 
@@ -109,7 +118,7 @@ def _apportioned(counts: np.ndarray, total: int, random: np.random.RandomState) 
 
 
 def _stratified(
-    classes: np.ndarray, fraction: float, random: np.random.RandomState
+    classes: np.ndarray, fraction: float, random: np.random.RandomState, backend: Backend
 ) -> tuple[np.ndarray, np.ndarray]:
     counts, dtype = np.bincount(classes), _row_type(len(classes))
     # The narrowest type is also the quickest to sort.
@@ -127,15 +136,15 @@ def _stratified(
         kept = _apportioned(counts, counts.sum() - n_held, random)
         _apportioned(counts - kept, n_held, random)  # all the rest, but it may draw lots
         for rows in shared:
-            random.shuffle(rows)
+            backend.shuffle(rows, random)
         train = np.concatenate([rows[:count] for rows, count in zip(shared, kept, strict=True)])
         held = np.concatenate([rows[count:] for rows, count in zip(shared, kept, strict=True)])
-        random.shuffle(train)
-        random.shuffle(held)
+        backend.shuffle(train, random)
+        backend.shuffle(held, random)
         if kept.all() and not len(alone):
             return train, held
     else:
-        train, held = _at_random(np.sort(np.concatenate(shared)), fraction, random)
+        train, held = _at_random(np.sort(np.concatenate(shared)), fraction, random, backend)
     return _keeping_every_class(
         np.concatenate([train, alone]), held, classes, numbered(len(classes))
     )
