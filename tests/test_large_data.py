@@ -165,3 +165,11 @@ def test_layers_that_need_dense_rows_get_them_a_batch_at_a_time(settings, engine
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-6)
     if engine["backend"] == "native":
         assert largest_allocation(lambda: model.fit(X, y).predict(X)) < 4000 * 600 * 8 / 2
+
+
+def test_lazy_sgd_takes_a_batch_of_empty_rows(monkeypatch):
+    X, y = sparse.csr_array(([1.0], ([5], [7])), shape=(6, 50)), np.arange(6.0)
+    model = MLPRegressor(solver="sgd", batch_size=2, shuffle=False, max_iter=2, random_state=0)
+    expected = model.fit(X, y).network_.theta
+    monkeypatch.setattr(stochastic, "pays_to_be_lazy", lambda course: True)
+    assert_close(model.fit(X, y).network_.theta, expected)

@@ -76,7 +76,8 @@ def scatter_by_target(ax: Axes, points: np.ndarray, y: Any, classes: Any) -> Non
     # The leading space keeps a label that starts with an underscore from being dropped.
     labels = [f" {literal(label)}" for label in classes]
     if not legend_inches(classes):
-        ax.legend(handles, labels, title="Class", fontsize="small")
+        # Left to its default, the same search warns whenever it takes a second.
+        ax.legend(handles, labels, title="Class", fontsize="small", loc="best")
     else:
         ax.legend(
             handles, labels, title="Class", fontsize="x-small", loc="upper left",
