@@ -122,35 +122,39 @@ class ArrayOperations:
         means = self._share.add_up(sums) / self._share.n_rows
         return self.arrays.place(means.astype(dtype))
 
-    def _batch_statistics(self, values: Tensor, n_rows: int, averages: Tensor) -> Tensor:
-        """The mean and variance, which also move the running `averages`."""
-        assert self._course
-        arrays, share = self.arrays, self._share
-        mean = values.mean(axis=0)
+    def _batch_statistics(self, values: Tensor, n_rows: int) -> tuple[Tensor, Tensor]:
+        arrays, mean = self.arrays, values.mean(axis=0)
         variance = ((values - mean) ** 2).mean(axis=0)
-        whole, full = (
-            (share.n_rows, share.batch_size) if share else (n_rows, self._course.batch_size)
-        )
-        if share:
+        if self._share:
             mean, variance = (arrays.cast(each, np.float64) for each in (mean, variance))
             mean, square = self._batch_mean((mean, variance + mean * mean), n_rows, np.dtype(float))
             variance = self.xp.maximum(square - mean * mean, 0.0)
             mean, variance = (arrays.cast(each, self.dtype) for each in (mean, variance))
+        return mean, variance
+
+    def _move_averages(self, x: Tensor, running: slice, mean: Tensor, variance: Tensor) -> None:
+        """`mean` and `variance` are those of the batch, of which `x` holds our rows."""
+        assert self._course
+        arrays, share, averages = self.arrays, self._share, self.running[running].reshape(2, -1)
+        whole, full = (
+            (share.n_rows, share.batch_size) if share else (len(x), self._course.batch_size)
+        )
         count, fullness = (
             arrays.constant(each, self.dtype)
-            for each in (len(values) // n_rows * whole, whole / full)
+            for each in (x.shape[1] // len(mean) * whole, whole / full)
         )
         number = arrays.cast(self.draws.step + 1, self.dtype)
         averages[0], averages[1] = normalisation.running_averages(
             self.xp, averages, mean, variance, count, number, fullness
         )
-        return mean, variance
 
     def normalise(self, x: Tensor, parameters: Parameters, running: slice) -> tuple[Tensor, Tensor]:
-        values, averages = x.reshape(-1, parameters.outputs), self.running[running].reshape(2, -1)
-        mean, variance = (
-            self._batch_statistics(values, len(x), averages) if self.training else averages
-        )
+        values = x.reshape(-1, parameters.outputs)
+        if self.training:
+            mean, variance = self._batch_statistics(values, len(x))
+            self._move_averages(x, running, mean, variance)
+        else:
+            mean, variance = self.running[running].reshape(2, -1)
         inverse = normalisation.inverse_deviation(self.xp, variance)
         scale, bias = self.theta[parameters.weights] * inverse, self.theta[parameters.biases]
         return normalisation.normalise(values, mean, scale, bias).reshape(x.shape), (mean, inverse)

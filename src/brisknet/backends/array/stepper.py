@@ -58,8 +58,8 @@ class ArrayStepper:
         with np.errstate(all="ignore"):
             self._take_steps(order, np.full(n_steps, rates, self._ops.dtype))
             # Unused weights and their moments decay towards subnormal numbers, which are slow.
-            for state in (self._course.model.theta, self._course.update.moments):
-                state[np.abs(state) < np.finfo(state.dtype).tiny] = 0
+            for state in (self._ops.theta, self._update.moments):
+                state[abs(state) < np.finfo(self._ops.dtype).tiny] = 0
         return Totals(*self._totals.tolist())
 
     def _take_steps(self, order: np.ndarray, rates: np.ndarray) -> None:

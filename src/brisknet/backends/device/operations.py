@@ -1,4 +1,4 @@
-"""The primitives for which PyTorch has kernels of its own: products, convolutions and pooling."""
+"""The primitives for which PyTorch has kernels of its own: products, pooling and normalising."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 
 from brisknet.backends.array.operations import ArrayOperations
 from brisknet.backends.device.grids import Grids, rows_of
+from brisknet.formulas.normalisation import EPSILON
 from brisknet.layers.operations import Parameters, Tensor
 from brisknet.layers.window import Window
 
@@ -95,3 +96,30 @@ class TorchOperations(ArrayOperations):
             *self._summing(grids),
         )  # fmt: skip
         return grids.unpadded_rows(dx)
+
+    @property
+    def _has_whole_batch(self) -> bool:
+        return self.training and not self._share
+
+    def normalise(self, x: Tensor, parameters: Parameters, running: slice) -> tuple[Tensor, Tensor]:
+        if not self._has_whole_batch:
+            return super().normalise(x, parameters, running)
+        q, mean, inverse = torch.native_batch_norm(
+            x.reshape(-1, parameters.outputs), self.theta[parameters.weights],
+            self.theta[parameters.biases], None, None, True, 0.0, EPSILON,
+        )  # fmt: skip
+        self._move_averages(x, running, mean, (inverse**-2 - EPSILON).clamp_min(0))
+        return q.reshape(x.shape), (mean, inverse)
+
+    def normalise_gradient(
+        self, x: Tensor, dq: Tensor, parameters: Parameters, used: Tensor
+    ) -> Tensor:
+        if not self._has_whole_batch:
+            return super().normalise_gradient(x, dq, parameters, used)
+        dx, self.gradient[parameters.weights], self.gradient[parameters.biases] = (
+            torch.ops.aten.native_batch_norm_backward(
+                dq.reshape(-1, parameters.outputs), x.reshape(-1, parameters.outputs),
+                self.theta[parameters.weights], None, None, *used, True, EPSILON, [True] * 3,
+            )
+        )  # fmt: skip
+        return dx.reshape(x.shape)

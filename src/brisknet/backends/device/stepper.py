@@ -8,7 +8,7 @@ import torch
 from brisknet import memory
 from brisknet.backends.array.batches import stored_rows
 from brisknet.backends.array.stepper import ArrayStepper
-from brisknet.backends.contract import Course
+from brisknet.backends.contract import Course, Totals
 from brisknet.backends.device import graphs
 from brisknet.backends.device.operations import TorchOperations
 from brisknet.backends.device.tensors import TYPES
@@ -54,27 +54,29 @@ class TorchStepper(ArrayStepper):
             whole[start : start + size] = place(stored_rows(source, slice(start, start + size)))
         return whole
 
-    def _take_steps(self, order: np.ndarray, rates: np.ndarray) -> None:
-        arrays, course = self._ops.arrays, self._course
+    def run(self, order: np.ndarray, rates: np.ndarray | float, first_step: int) -> Totals:
         # The host's copies are the ones that users edit, save and predict with.
         pairs = [
-            (course.model.state, self._ops.state),
-            (course.update.moments, self._update.moments),
+            (torch.from_numpy(self._course.model.state), self._ops.state),
+            (torch.from_numpy(self._course.update.moments), self._update.moments),
         ]
         for host, resident in pairs:
-            resident.copy_(torch.from_numpy(host))
+            resident.copy_(host, non_blocking=True)
         try:
-            if self._is_resident:
-                self._order.view(-1)[: len(order)] = arrays.place(order)
-                self._rates[: len(rates)] = arrays.place(rates)
-                self._next.zero_()
-                for start in range(0, len(order), course.batch_size):
-                    self._step_on_device(min(course.batch_size, len(order) - start))
-            else:
-                super()._take_steps(order, rates)
+            return super().run(order, rates, first_step)
         finally:
             for host, resident in pairs:
-                host[:] = arrays.to_host(resident)
+                host.copy_(resident)
+
+    def _take_steps(self, order: np.ndarray, rates: np.ndarray) -> None:
+        if not self._is_resident:
+            return super()._take_steps(order, rates)
+        size = self._course.batch_size
+        for host, resident in ((order.astype(np.int64), self._order), (rates, self._rates)):
+            resident.view(-1)[: len(host)].copy_(torch.from_numpy(host), non_blocking=True)
+        self._next.zero_()
+        for start in range(0, len(order), size):
+            self._step_on_device(min(size, len(order) - start))
 
     def _step_on_device(self, n_rows: int) -> None:
         if n_rows in self._recorded:
