@@ -1,7 +1,7 @@
 """The one matrix product behind every forward pass and gradient.
 
-It works through panels of b that fit the L1 cache. For each block of a it counts the zeros (ReLU,
-dropout and pooling leave many) and skips them where that is the cheaper way.
+It works through panels of b that fit the L1 cache. If a sample of a has many zeros (ReLU, dropout
+and pooling leave those), it counts them in each block and skips them where that is the cheaper way.
 """
 
 from typing import Any, NamedTuple
@@ -9,24 +9,29 @@ from typing import Any, NamedTuple
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Flag, Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.targets import Target
-from brisknet.backends.native.codegen.values import INT, Pointer, Type, Value
+from brisknet.backends.native.codegen.values import INT, Pointer, Value
 from brisknet.backends.native.kernels.bfloat16 import pair_across, pair_along
 from brisknet.backends.native.kernels.layout import copy, transpose
 from brisknet.backends.native.kernels.tiles import dense_tiles, sparse_rows
 from brisknet.backends.native.kernels.wishes import take_wishes
+from brisknet.backends.native.kernels.zeros import (
+    BLOCK_DEPTH,
+    BLOCK_ROWS,
+    MASK_WORDS,
+    ROW_OVERHEAD,
+    find_nonzeros,
+    low_bits,
+    sample_nonzeros,
+    step_slots,
+)
 
-BLOCK_DEPTH = 64  # one bit of a mask per step
 LEAST_BLOCK_DEPTH = 32
+DENSE_BLOCK_DEPTH = 160
 PANEL_BYTES = 24 * 1024  # of an L1 cache, which the two threads of a core may be sharing
-BLOCK_ROWS = 256
-MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then their number of set bits
 PAIRED_ROOM = BLOCK_ROWS + 32
-
-# Costs in multiply-add slots. A lone row waits on its accumulators unless it has this many,
-# and pays a mispredicted branch at its end.
-LATENCY_SLOTS, PAIRED_LATENCY_SLOTS = 8, 12
-ROW_OVERHEAD = 56
 ROWS_WORTH_PACKING = 8
+# Rows that lie about a multiple of this apart crowd into a few sets of the L1 cache.
+CROWDING_BYTES, CROWDING_MARGIN = 1024, 16
 
 
 def scratch_bytes(target: Target, depth: int, paired: bool = False) -> int:
@@ -36,36 +41,8 @@ def scratch_bytes(target: Target, depth: int, paired: bool = False) -> int:
     return panel + masks + paired * (panel + 4 * (depth // 2 + BLOCK_DEPTH) * PAIRED_ROOM)
 
 
-def _low_bits(k: Builder, count: Value) -> Value:
-    return (k.value(2) << (count - 1)) - 1
-
-
-@kernel
-def _find_nonzeros(
-    k: Builder, a: Reals, a_row: Int, a_step: Int, rows: Int, depth: Int, masks: Ints
-) -> None:
-    # By their bits, since a pair of bfloat16 may look like a subnormal number, which counts as 0.
-    words = Pointer.at(a.address, Type("i", k.real.bits))
-    with k.when(a_step == 1):
-        with k.loop(rows) as row:
-            mask = k.variable(0)
-            with k.loop(depth, step=k.lanes) as step:
-                present = (words + row * a_row).load(step) != 0
-                mask.set(mask.get() | (present.view(Type("u", k.lanes)).to(INT) << step))
-            masks[row] = mask.get() & _low_bits(k, depth)
-    with k.when(a_step != 1):
-        # Here a is transposed: each lane gathers the bits of its own row.
-        with k.loop(rows, step=k.lanes) as row:
-            mask, bit = (k.variable(first, INT.times(k.lanes)) for first in (0, 1))
-            with k.loop(depth) as step:
-                present = (words + step * a_step).load(row) != 0
-                mask.set(k.where(present, mask.get() | bit.get(), mask.get()))
-                bit.add(bit.get())
-            masks.store(row, mask.get())
-    count = k.variable(0)
-    with k.loop(rows) as row:
-        count.add(k.count_ones(masks[row]))
-    masks[BLOCK_ROWS] = count.get()
+def _even_part(k: Builder, total: Value, most: Value | int) -> Value:
+    return k.ceil_div(total, k.ceil_div(total, most))
 
 
 @kernel
@@ -84,27 +61,23 @@ def _multiply_block(
     depth: Int,
     vectors: Int,
     masks: Ints,
-    has_masks: Flag,
+    sparse_cost: Int,
     wishes: Ints,
     paired: bool,
 ) -> None:
-    """Share one block's rows between the dense and the sparse inner loop."""
+    """By the sparse inner loop if `sparse_cost` is not 0, which needs `masks`."""
     widest, suffix = len(k.target.tile_rows), "_paired" * paired
     strides = {"a_row": a_row, "a_step": a_step, "b_step": b_step}
     strides |= {"start_row": start_row, "c_row": c_row}
     all_steps = k.stack(INT)
-    all_steps[0] = _low_bits(k, depth)
-    step_cost = k.maximum(vectors + 1, PAIRED_LATENCY_SLOTS if paired else LATENCY_SLOTS)
-
-    tiled_rows, sparse_cost = k.variable(rows), k.variable(0)
-    with k.when(has_masks):
-        sparse_cost.set(masks[BLOCK_ROWS] * step_cost + rows * ROW_OVERHEAD)
-        with k.when(sparse_cost.get() < rows * depth * vectors):
-            tiled_rows.set(0)
+    all_steps[0] = low_bits(k, k.minimum(depth, BLOCK_DEPTH))
+    has_masks = sparse_cost != 0
+    tiled_rows = k.variable(k.where(has_masks, 0, rows))
     # A last row on its own is cheaper as a row than as a tile.
-    tile_vectors = k.ceil_div(vectors, k.ceil_div(vectors, widest))
+    tile_vectors = _even_part(k, vectors, widest)
     for width, height in enumerate(k.target.tile_rows, start=1):
-        with k.when((tile_vectors == width) & (tiled_rows.get() % height == 1)):
+        is_lone = (tiled_rows.get() % height == 1) & (depth <= BLOCK_DEPTH)
+        with k.when((tile_vectors == width) & is_lone):
             tiled_rows.add(-1)
     tiled = tiled_rows.get()
 
@@ -120,7 +93,7 @@ def _multiply_block(
                     rows=tiled, depth=depth, **strides, **wished,
                 )  # fmt: skip
     with k.when(tiled < rows):
-        wished = take_wishes(k, wishes, rows - tiled, sparse_cost.get() // rows)
+        wished = take_wishes(k, wishes, rows - tiled, sparse_cost // rows)
         row_masks = k.where(has_masks, (masks + tiled).address, all_steps.address)
         for width in range(1, k.target.widest_panel + 1):
             with k.when(vectors == width):
@@ -168,6 +141,18 @@ def _in_pairs(k: Builder, a: _Block, room: _Block, steps: Value, rows: Value) ->
         )  # fmt: skip
 
 
+def _reads_in_place(
+    k: Builder, b: _Block, panel_columns: Value, rows: Value, is_sparse: Value
+) -> Value:
+    """Skipping zeros is bound by its loads, so it needs b aligned. Tiles only need it in cache."""
+    is_aligned = (b.address.address % k.target.vector_bytes == 0) & (b.step % k.lanes == 0)
+    widest = k.maximum(panel_columns, k.target.panel_vectors * k.lanes) + k.lanes
+    drift = (b.step * (k.real.bits // 8) + CROWDING_MARGIN) % CROWDING_BYTES
+    is_cached = (drift >= 2 * CROWDING_MARGIN) | (b.step <= widest)
+    is_good = (is_aligned & (b.step <= widest)) | (is_cached & ~is_sparse)
+    return (b.across == 1) & (is_good | (rows < ROWS_WORTH_PACKING))
+
+
 @kernel
 def _product(
     k: Builder,
@@ -206,18 +191,34 @@ def _product(
     for column_offset in range(0, panel_size, k.lanes):
         zeros.store(column_offset, 0.0)
     has_start = start.address != 0
-    usual_columns = k.target.panel_vectors * k.lanes
-    n_panels = k.where(columns <= panel_size, 1, k.ceil_div(columns, usual_columns))
-    panel_columns = k.ceil_div(k.ceil_div(columns, k.lanes), n_panels) * k.lanes
-    fitting_depth = k.value(PANEL_BYTES * 8 // k.real.bits) // panel_columns & -k.lanes
+    all_vectors = k.ceil_div(columns, k.lanes)
+    is_one_panel = all_vectors <= k.target.widest_panel
+    panel_vectors = k.where(
+        is_one_panel, all_vectors, _even_part(k, all_vectors, k.target.panel_vectors)
+    )
+    looks = k.variable(skip_zeros)
+    with k.when(skip_zeros):
+        present, seen = sample_nonzeros(
+            k,
+            a,
+            *(
+                k.where(a_step == 1, *pair)
+                for pair in ((a_row, a_step), (rows, depth), (depth, rows))
+            ),
+        )
+        looks.set(present * step_slots(k, panel_vectors, paired) < seen * panel_vectors)
+    fitting_depth = k.value(PANEL_BYTES // k.target.vector_bytes) // panel_vectors & -k.lanes
     block_depth = k.minimum(k.maximum(fitting_depth, LEAST_BLOCK_DEPTH), BLOCK_DEPTH)
-    is_aligned = (b.address % k.target.vector_bytes == 0) & (b_step % k.lanes == 0)
-    is_packed = is_aligned & (b_step <= k.maximum(panel_columns, usual_columns) + k.lanes)
+    if not paired:
+        # With no masks to fit, a panel is one tile wide and deeper, so c is loaded less often.
+        is_deep = ~looks.get() & (rows >= ROWS_WORTH_PACKING)
+        tile_vectors = _even_part(k, all_vectors, len(k.target.tile_rows))
+        deep = _even_part(k, k.ceil_div(depth, k.lanes), DENSE_BLOCK_DEPTH // k.lanes) * k.lanes
+        panel_vectors = k.where(is_deep, tile_vectors, panel_vectors)
+        block_depth = k.where(is_deep, deep, block_depth)
+    panel_columns = panel_vectors * k.lanes
 
     with k.blocks(rows, BLOCK_ROWS) as (row, n_rows):
-        reads_in_place = (
-            (b_column == 1) & (is_packed | (n_rows < ROWS_WORTH_PACKING)) & int(not paired)
-        )
         with k.blocks(columns, panel_columns) as (column, n_columns):
             vectors = k.ceil_div(n_columns, k.lanes)
             c_block = c + (row * c_row + column)
@@ -244,8 +245,17 @@ def _product(
                     "a_step": a_block.step,
                 }
                 block |= {"rows": n_rows, "depth": k.ceil_div(n_steps, per_word), "masks": masks}
-                with k.when(skip_zeros & (column == 0)):
-                    _find_nonzeros(k, **block)
+                sparse_cost = k.variable(0)
+                with k.when(looks.get()):
+                    with k.when(column == 0):
+                        find_nonzeros(k, **block)
+                    cost = (
+                        masks[BLOCK_ROWS] * step_slots(k, vectors, paired) + n_rows * ROW_OVERHEAD
+                    )
+                    sparse_cost.set(k.where(cost < n_rows * block["depth"] * vectors, cost, 0))
+                reads_in_place = _reads_in_place(
+                    k, b_block, panel_columns, n_rows, sparse_cost.get() != 0
+                ) & int(not paired)
                 with k.when(~reads_in_place):
                     _lay_out_panel(
                         k, b_block, scratch, n_steps, n_columns, spare if paired else None
@@ -255,7 +265,7 @@ def _product(
                     b=k.where(reads_in_place, b_block.address.address, scratch.address),
                     b_step=k.where(reads_in_place, b_step, vectors * k.lanes),
                     start=so_far.get(), start_row=so_far_row.get(),
-                    has_masks=skip_zeros, wishes=wishes, **block,
+                    sparse_cost=sparse_cost.get(), wishes=wishes, **block,
                 )  # fmt: skip
                 so_far.set(c_block.address)
                 so_far_row.set(c_row)

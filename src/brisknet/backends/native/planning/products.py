@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import NamedTuple
 
-from brisknet.backends.native.kernels import product
+from brisknet.backends.native.kernels import product, zeros
 from brisknet.backends.native.planning.graph import Graph, ceil_div
 from brisknet.backends.native.planning.program import Affine, Size
 from brisknet.layers.operations import Parameters
@@ -40,8 +40,8 @@ def is_paired(graph: Graph, parameters: Parameters) -> bool:
 
 
 def _sparse_slots(vectors: int, density: float) -> float:
-    step_cost = max(vectors + 1, product.LATENCY_SLOTS)
-    return density * step_cost + product.ROW_OVERHEAD / product.BLOCK_DEPTH
+    step_cost = max(vectors + 1, zeros.LATENCY_SLOTS)
+    return density * step_cost + zeros.ROW_OVERHEAD / zeros.BLOCK_DEPTH
 
 
 def dense_slots(graph: Graph, columns: int) -> float:
