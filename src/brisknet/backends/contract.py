@@ -23,6 +23,12 @@ def padded_zeros(size: int, dtype: np.dtype) -> np.ndarray:
     return block[start : start + n_bytes].view(dtype)
 
 
+def aligned_rows(n_rows: int, like: np.ndarray) -> np.ndarray:
+    """Zeros, in rows that each start a cache line."""
+    stride = -(-like.nbytes // CACHE_LINE) * CACHE_LINE // like.itemsize
+    return padded_zeros(n_rows * stride, like.dtype).reshape(n_rows, stride)[:, : like.size]
+
+
 def padded_copy(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     copy = padded_zeros(len(values), dtype)
     copy[:] = values
@@ -142,7 +148,7 @@ class Course:
         moments = update.moments
         if (
             (moments.shape, moments.dtype) != ((update.rule.n_moments, theta.size), theta.dtype)
-            or not (moments.flags.c_contiguous and moments.flags.writeable)
+            or not all(each.flags.carray for each in moments)
             or len(update.constants) != update.rule.n_constants
         ):
             raise ValueError("The optimiser's state does not fit this network.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from brisknet import memory
-from brisknet.backends.contract import Model
+from brisknet.backends.contract import CACHE_LINE, Model, aligned_rows
 from brisknet.formulas.updates import Rule
 from brisknet.training.rescaling import Rescaling
 
@@ -25,6 +25,12 @@ class Plateau:
         is_best = figure > self.best
         self.best = figure if is_best else self.best
         return is_best
+
+
+def _is_like(theta: np.ndarray, moment: np.ndarray) -> bool:
+    """A loaded array may be a read-only map, or straddle cache lines, which slows each step."""
+    is_aligned = moment.ctypes.data % CACHE_LINE == 0
+    return bool(is_aligned and moment.flags.carray and moment.dtype == theta.dtype)
 
 
 @dataclass
@@ -61,9 +67,10 @@ class TrainingState:
                 (1 + rule.n_moments) * theta.nbytes, f"Training {theta.size:,} parameters"
             )
             self.rule, self.steps = rule.name, 0
-            self.moments = np.zeros((rule.n_moments, theta.size), theta.dtype)
-        # A loaded array may be a read-only map.
-        self.moments = np.require(self.moments, theta.dtype, ("C", "W"))
+            self.moments = aligned_rows(rule.n_moments, theta)
+        elif not all(_is_like(theta, each) for each in self.moments):
+            loaded, self.moments = self.moments, aligned_rows(rule.n_moments, theta)
+            self.moments[:] = loaded
         return self.moments
 
     def mean_weight(self, weights: np.ndarray | None, n_rows: int) -> float:

@@ -29,6 +29,7 @@ def _update_bindings(course: Course) -> sources.Bindings:
     return {
         "theta": course.model.theta,
         "moments": update.moments,
+        "moment_bytes": update.moments.strides[0],
         "constants": np.array(update.constants, np.float64),
         "alpha": float(update.alpha),
         "decay": float(update.decay),

@@ -2,7 +2,7 @@
 
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Doubles, Flag, Int, Real, Reals, kernel
-from brisknet.backends.native.codegen.values import FLOAT64, Value
+from brisknet.backends.native.codegen.values import FLOAT64, Pointer, Value
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.formulas.updates import RULES, Rule, Step
 
@@ -12,8 +12,10 @@ def _update(
     k: Builder,
     theta: Reals,
     moments: Reals,
-    moment_stride: Int,
+    moment_bytes: Int,
     gradient: Reals,
+    width: Int,
+    gap: Int,
     count: Int,
     rate: Doubles,
     step_number: Int,
@@ -25,6 +27,7 @@ def _update(
     squared_weights: Doubles,
     rule: Rule,
 ) -> None:
+    """The gradient may be in rows of `width` values, at least a vector's, with a `gap` between."""
     step = Step(
         rate[0].to(k.real),
         step_number.to(k.real),
@@ -32,21 +35,33 @@ def _update(
     )
     penalty = k.where(regularised, alpha / batch.to(k.real), 0.0)
     shrink = k.where(regularised, decay, 0.0)
-    states = [moments + i * moment_stride for i in range(rule.n_moments)]
+    states = [Pointer.at(moments.address + i * moment_bytes, k.real) for i in range(rule.n_moments)]
     squares = k.variable(0.0, k.vector)
+    row_end, skipped = k.variable(width), k.variable(0)
+
+    def gradient_at(at: Value) -> Value:
+        is_next_row = at >= row_end.get()
+        row_end.add(k.where(is_next_row, width, 0))
+        skipped.add(k.where(is_next_row, gap, 0))
+        here = gradient + (at + skipped.get())
+        return k.where(k.first_lanes(row_end.get() - at), here.load(), here.load(gap))
 
     def change(at: Value, mask: Value | None) -> None:
         old, old_moments = theta.load(at, mask), [state.load(at, mask) for state in states]
         squares.add(old * old)
         new, new_moments = rule.apply(
-            VectorMath(k), old, gradient.load(at), old_moments, step, penalty, shrink
+            VectorMath(k), old, gradient_at(at), old_moments, step, penalty, shrink
         )
         for state, moment in zip(states, new_moments, strict=True):
             state.store(at, moment, mask)
         if new is not None:
             theta.store(at, new, mask)
 
-    k.each_vector(count, change)
+    # A vector that straddles two cache lines costs twice as much to load, and more to store.
+    head = k.minimum(-theta.address % k.target.vector_bytes // (k.real.bits // 8), count)
+    with k.when(head > 0):
+        change(k.value(0), k.first_lanes(head))
+    k.each_vector(count - head, lambda at, mask: change(head + at, mask))
     with k.when(regularised):
         squared_weights[0] = squared_weights[0] + k.sum_lanes(squares.get()).lane(0).to(FLOAT64)
 

@@ -214,7 +214,10 @@ class WeightGradient:
             self._apply(task, apply, Matrix(gradient, stride), band)
 
     def _apply(self, task: Piece, apply: Apply, gradient: Matrix, band: Affine) -> None:
-        graph, outputs = self._graph, self._outputs
+        graph, outputs, start = self._graph, self._outputs, self._parameters.start
+        if gradient.column == 1 and outputs >= graph.lanes:
+            count, gap = task.size * outputs, gradient.row - outputs
+            return apply(task.start * outputs + start, gradient.address, count, outputs, gap)
         with graph.writer.repeat(task.size, self._band) as piece:
             source = piece.start * (gradient.row * graph.item) + gradient.address
             if gradient.column != 1:
@@ -222,15 +225,12 @@ class WeightGradient:
                     layout.transpose, source=source, source_row=gradient.column,
                     out=band, out_row=outputs, rows=outputs, columns=piece.size,
                 )  # fmt: skip
-                source = band
-            elif gradient.row != outputs:
+            else:
                 graph.writer.call(
                     layout.copy, source=source, source_row=gradient.row,
                     out=band, out_row=outputs, rows=piece.size, columns=outputs,
                 )  # fmt: skip
-                source = band
-            position = (task.start + piece.start) * outputs + self._parameters.start
-            apply(position, source, piece.size * outputs)
+            apply((task.start + piece.start) * outputs + start, band, piece.size * outputs)
 
     def _add_rows(self, dz: Affine, rows: Affine, out: Affine) -> None:
         self._graph.writer.call(

@@ -14,7 +14,7 @@ from brisknet.layers.operations import Parameters
 class Matrix(NamedTuple):
     """An address and strides. `density` is the share of values expected not to be zero."""
 
-    address: Affine | int
+    address: Affine
     row: int
     column: int = 1
     density: float = 1.0
@@ -26,7 +26,7 @@ class Matrix(NamedTuple):
 
 NARROWEST_TILE_SLOTS = 1.3  # a tile of one vector is bound by its loads
 LEAST_PAIRED_SIZES = (16, 16, 32)  # rows, inputs and outputs
-ZERO = Matrix(0, 0)
+ZERO = Matrix(Affine(), 0)
 
 
 def scratch_for(graph: Graph, depth: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
 
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels.update import UPDATE
@@ -14,13 +15,20 @@ from brisknet.layers.operations import Parameters
 CACHED_BYTES = 512 * 1024
 VALUES_PER_UPDATE = 4096
 
-Apply = Callable[[Size, Affine, Size], None]
-"""Takes a position in theta, the address of the gradient from there on, and a count."""
+
+class Apply(Protocol):
+    def __call__(
+        self, position: Size, gradient: Affine, count: Size, width: int = 0, gap: int = 0
+    ) -> None:
+        """Update `count` values of theta. The gradient may skip a `gap` after each `width`."""
 
 
 class Updater:
     def __init__(self, graph: Graph, rule: Rule, theta_size: int) -> None:
         self._graph, self._rule, self.theta_size = graph, rule, theta_size
+
+    def _moments(self, position: Size) -> Affine:
+        return self._graph.named("moments") + position * self._graph.item
 
     def fetching(self, position: Size, count: Size, most: int) -> AbstractContextManager[None]:
         """Products emitted inside fetch this stretch of theta, and of the moments if far."""
@@ -28,7 +36,7 @@ class Updater:
         is_far = self.theta_size * item * (1 + self._rule.n_moments) > CACHED_BYTES * graph.threads
         starts = [graph.theta(position)]
         for moment in range(self._rule.n_moments if is_far else 0):
-            starts.append(graph.named("moments") + (position + moment * self.theta_size) * item)
+            starts.append(self._moments(position) + graph.named("moment_bytes") * moment)
         return graph.wishing([Region(start, count * item, most * item) for start in starts], is_far)
 
     @contextmanager
@@ -40,13 +48,17 @@ class Updater:
         totals = graph.totals(ceil_div(total, size))
         with graph.writer.tasks(total, size, cost) as task:
 
-            def apply(position: Size, gradient: Affine, count: Size) -> None:
+            def apply(
+                position: Size, gradient: Affine, count: Size, width: int = 0, gap: int = 0
+            ) -> None:
                 graph.writer.call(
                     UPDATE[self._rule.name],
                     theta=graph.theta(position),
-                    moments=named("moments") + position * graph.item,
-                    moment_stride=self.theta_size,
+                    moments=self._moments(position),
+                    moment_bytes=named("moment_bytes"),
                     gradient=gradient,
+                    width=width,
+                    gap=gap,
                     count=count,
                     rate=named("rates") + STEP * 8,
                     step_number=named("first_step") + STEP + 1,
