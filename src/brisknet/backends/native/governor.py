@@ -12,6 +12,7 @@ PROBATION_SECONDS = 0.012
 SLICE_SECONDS = 0.002
 STAY_PER_TRIAL = 20
 MOST_PATIENCE = 8
+MOST_SECONDS_LOST = 0.002  # after which a probation has failed
 
 
 class Governor:
@@ -40,7 +41,9 @@ class Governor:
         self._seconds += seconds
         self._steps += steps
         self._step_seconds = max(self._seconds / self._steps, 1e-9)
-        if self._seconds >= self._duration:
+        lost = self._seconds - self._steps * self._stay_step_seconds
+        has_failed = self._stage == "probation" and lost > MOST_SECONDS_LOST
+        if has_failed or self._seconds >= self._duration:
             self._trial_seconds += self._seconds
             self._stage, self._duration = self._next_stage()
             self._seconds = self._steps = 0.0

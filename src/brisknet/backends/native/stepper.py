@@ -143,6 +143,9 @@ class NativeStepper:
                 run.launch(start, stop, is_worth_waking and uses_helpers)
             if governor:
                 governor.record((stop - start) / batch, time.perf_counter() - began)
+                if uses_helpers and not governor.uses_helpers:
+                    # A helper that waits counts as load, and so crowds others onto this core.
+                    run.dismiss()
             start = stop
         loss, *squares = self._totals.tolist()
         return Totals(loss, sum(squares))
