@@ -11,7 +11,7 @@ from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
 from brisknet.backends.native.run import Run
 
-MOST_VALUES_COPIED = 2048  # which takes less time than asking an array for its address
+MOST_BYTES_COPIED = 32 * 1024  # which takes less time than asking an array for its address
 SECONDS_BETWEEN_FREQUENT_CALLS = 0.0005
 
 
@@ -45,7 +45,7 @@ class Pass:
 
     def again(self, values: np.ndarray) -> np.ndarray:
         """Helpers wait a little for the next call, so frequent calls use them for less work."""
-        if values.size <= MOST_VALUES_COPIED:
+        if values.nbytes <= MOST_BYTES_COPIED:
             self._values[...] = values  # type: ignore[index]
         else:
             self._run.set("x.source", values.ctypes.data)
