@@ -176,16 +176,18 @@ def test_a_thousand_fits_leave_no_memory_or_threads_behind():
         for number in range(n_fits):
             model = MLPClassifier(100 + number % 3, max_iter=3, n_threads=2)
             model.fit(X, y, callback=bool).predict(X[:9])
-        return tracemalloc.get_traced_memory()[0], threading.active_count()
+        # Collecting also empties Python's lists of spare tuples, which would pass for a leak.
+        return gc.collect(), tracemalloc.get_traced_memory()[0], threading.active_count()
 
-    # Without the collector, so that a fit whose memory waits in a cycle counts too.
+    # Without the collector, so that a fit whose memory waits in a cycle shows too.
     gc.disable()
     tracemalloc.start()
     try:
-        (early, threads_early), (late, threads_late) = after(300), after(1000)
+        (_, early, threads_early), (in_cycles, late, threads_late) = after(300), after(1000)
     finally:
         tracemalloc.stop()
         gc.enable()
+    assert in_cycles == 0
     assert late - early < 100_000
     assert threads_late <= threads_early + 2
 

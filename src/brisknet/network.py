@@ -93,8 +93,7 @@ class Network:
         architecture = architecture_of(tuple(layers), as_shape(input_shape), int(n_outputs))
         self._adopt(Model(architecture, np.dtype(precision)), loss, output_activation)
         self.backend, self.device, self.n_threads = backend, device, n_threads
-        if self._platform.needs_torch:
-            self._platform.select(self.theta.dtype)  # which refuses a device that is absent
+        self._platform.require_device()
         random = check_random_state(random_state)
         initialise(self._model, random)
         self._seed = draw_seed(random)

@@ -35,6 +35,11 @@ class Platform(NamedTuple):
         """A model predicts on any machine, whatever trained it."""
         return self.on_host() if self.needs_torch and torch_obstacle(self.device) else self
 
+    def require_device(self) -> None:
+        """Refuse one that is absent now, before any work is done for it."""
+        if self.needs_torch:
+            self.select(np.dtype(float))
+
     def select(self, dtype: np.dtype) -> Backend:
         BACKENDS.check("backend", self.backend)
         DEVICES.check("device", self.device)

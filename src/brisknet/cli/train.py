@@ -53,8 +53,8 @@ def _estimator(options: TrainOptions, problem: Problem) -> Any:
         "scoring": options.scoring,
         "random_state": options.seed,
         "verbose": True,
+        "checkpoint": options.checkpoint,
     }
-    common["checkpoint"] = options.checkpoint
     if problem.task == "classification":
         return kinds[0](class_weight=options.class_weight, **common, **settings)
     options.refuse(["class_weight"], "is for classification, and this is regression (see --task)")

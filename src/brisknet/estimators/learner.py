@@ -63,8 +63,7 @@ class Learner(FittedNetwork):
 
     def _check_request(self, request: Request) -> None:
         self._check_parameters()
-        if self._platform().needs_torch:
-            self._platform().select(np.dtype(float))  # which refuses a device that is absent
+        self._platform().require_device()
         if (
             self.precision == "bfloat16"
             and not self._platform().select(np.dtype("f4")).has_bfloat16

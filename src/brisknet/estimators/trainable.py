@@ -30,6 +30,7 @@ class Trainable(Preparing):
         return state
 
     def _fit(self, request: Request) -> Self:
+        """A request that is refused leaves the estimator as it was."""
         # Put back only after a call that went well.
         stream: Stream | None = self.__dict__.pop("_stream", None)
         before, may_stream = self.__dict__.copy(), self._may_stream(request)

@@ -6,6 +6,7 @@ can wait until the row is next needed. Each step then trains a network of only t
 its batch uses. Adam is not linear, and moves every weight at every step.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -32,14 +33,11 @@ def pays_to_be_lazy(course: Course) -> bool:
     return bool(first.size > WEIGHT_COST * used * first.outputs + STEP_COST)
 
 
-def _products(pair: np.ndarray) -> np.ndarray:
+def _products(pair: Iterable[np.ndarray]) -> np.ndarray:
     """The sums of w w, w v and v v over some weights and their velocities, as a matrix."""
-    flat = pair.reshape(2, -1)
-    cross = np.einsum("i,i", *flat)
-    return np.array(
-        [[np.einsum("i,i", flat[0], flat[0]), cross], [cross, np.einsum("i,i", flat[1], flat[1])]],
-        float,
-    )
+    w, v = pair
+    ww, wv, vv = (np.einsum("ij,ij", *factors) for factors in ((w, w), (w, v), (v, v)))
+    return np.array([[ww, wv], [wv, vv]], float)
 
 
 class LazyStepper:
@@ -67,7 +65,7 @@ class LazyStepper:
         with np.errstate(all="ignore"):
             if self._course.update.alpha:
                 self._resting = np.sum(
-                    [_products(self._current(part)) for part in self._blocks()], 0
+                    [_products(table[part] for table in self._tables) for part in self._blocks()], 0
                 )
             try:
                 for index, rate in enumerate(np.full(len(starts), rates).tolist()):

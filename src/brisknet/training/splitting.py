@@ -45,9 +45,8 @@ def hold_out(
     if len(names) < 2:
         raise ValueError("Holding out groups needs at least two different ones.")
     is_held = np.isin(groups, _at_random(numbered(len(names)), fraction, random, backend)[1])
-    return _keeping_every_class(
-        numbered(n_rows)[~is_held], numbered(n_rows)[is_held], classes, groups
-    )
+    rows = numbered(n_rows)
+    return _keeping_every_class(rows[~is_held], rows[is_held], classes, groups)
 
 
 def _at_random(
