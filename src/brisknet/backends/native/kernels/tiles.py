@@ -26,6 +26,19 @@ class _Strided(NamedTuple):
         return self.address + index * self.stride
 
 
+class _Walker:
+    """Gives one row after another, by adding rather than multiplying."""
+
+    def __init__(self, k: Builder, first: Pointer, stride: Value) -> None:
+        self._address, self._element = k.variable(first.address), first.element
+        self._stride_bytes = stride * (first.element.bits // 8)
+
+    def advance(self) -> Pointer:
+        row = Pointer.at(self._address.get(), self._element)
+        self._address.add(self._stride_bytes)
+        return row
+
+
 def _tiles(
     k: Builder,
     a_row: Callable[[Value], Pointer],
@@ -146,11 +159,16 @@ def sparse_rows(
 ) -> None:
     """One row at a time, visiting only the steps whose bit is set in the row's mask."""
     columns = range(0, vectors * k.lanes, k.lanes)
+    # A row ends in a mispredicted branch, so what the next one needs first is ready before that.
+    strided = ((a, a_row), (start, start_row), (c, c_row), (masks, mask_row))
+    walkers = [_Walker(k, *each) for each in strided]
+    next_mask = k.variable(masks[0])
     with k.loop(rows) as row:
-        sums = [k.variable((start + row * start_row).load(j)) for j in columns]
-        a_values = a + row * a_row
+        a_values, first_values, c_values, mask = (each.advance() for each in walkers)
+        sums = [k.variable(first_values.load(j)) for j in columns]
         grant(k, row, wished, last_wished, wish_pace)
-        left = k.variable(masks[row * mask_row])
+        left = k.variable(next_mask.get())
+        next_mask.set(mask[mask_row])
         with k.while_(lambda: left.get() != 0):
             step = k.lowest_one(left.get())
             left.set(left.get() & (left.get() - 1))
@@ -158,4 +176,4 @@ def sparse_rows(
             for j, total in zip(columns, sums, strict=True):
                 total.set(_multiply_add(k, paired, factor, b_values.load(j), total.get()))
         for j, total in zip(columns, sums, strict=True):
-            (c + row * c_row).store(j, total.get())
+            c_values.store(j, total.get())
