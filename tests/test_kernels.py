@@ -13,7 +13,7 @@ from brisknet.backends.native.codegen.kernel import Int, Reals, kernel, render
 from brisknet.backends.native.codegen.targets import TARGETS, with_bfloat16
 from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.codegen.vector_math import VectorMath
-from brisknet.backends.native.kernels import product
+from brisknet.backends.native.kernels import product, zeros
 from brisknet.backends.native.library import GROUPS, NativeFunction, group_source, library_for
 from helpers import assert_close
 
@@ -127,6 +127,25 @@ def test_product_matches_numpy_and_skipping_zeros_changes_no_bit(seed, target, d
     results = [multiply(product.product, target, a, b, bias, skip) for skip in (0, 1)]
     assert_close(results[0], a.astype(float) @ b + bias, dtype)
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("columns", [5, 64, 90, 250])
+@pytest.mark.parametrize("misleads", ["dense", "empty"])
+def test_a_deep_product_is_right_whatever_its_sample_suggests(
+    columns, misleads, target, dtype, rng
+):
+    values, is_sampled = rng.normal(size=(25, 481)), np.arange(25) < zeros.SAMPLED_LINES
+    values[is_sampled == (misleads == "empty"), 3:] = 0
+    bias, weights = matrix(rng.normal(size=(1, columns)), dtype), rng.normal(size=(481, columns))
+    results = [
+        multiply(
+            product.product, target, matrix(values, dtype), matrix(weights, dtype, flip), bias, skip
+        )
+        for flip in (False, True)
+        for skip in (0, 1)
+    ]
+    assert_close(results[0], values @ weights + bias, dtype)
+    np.testing.assert_array_equal(results, [results[0]] * 4)
 
 
 def as_bfloat16(values):

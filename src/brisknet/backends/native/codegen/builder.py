@@ -37,7 +37,8 @@ class Builder(Code):
 
     def stack(self, element: Type, count: int = 1) -> Pointer:
         name = f"%s{len(self.allocations)}"
-        self.allocations.append(f"{name} = alloca {element}, i32 {count}")
+        alignment = f", align {self.target.vector_bytes}" * (count % self.lanes == 0)
+        self.allocations.append(f"{name} = alloca {element}, i32 {count}{alignment}")
         return Pointer(self, element, name)
 
     def variable(self, initial: Operand, type: Type | None = None) -> Variable:

@@ -2,10 +2,10 @@
 
 A table is a run of entries that ends in 0. Each entry is
 
-    function, n_arguments, n_patches, arguments..., (argument, variable, coefficient)...
+    function, n_arguments, n_patches, arguments..., patches...
 
-and each patch adds `coefficient * variables[variable]` to an argument before the call. The
-function REPEAT loops over the table that follows it.
+and a patch is one term of an argument that varies. The function REPEAT loops over the table that
+follows it.
 """
 
 from enum import IntEnum
@@ -17,6 +17,17 @@ from brisknet.backends.native.codegen.values import INT
 
 REPEAT = 1
 MOST_ARGUMENTS = 32
+
+
+class Patch(IntEnum):
+    """An argument's terms follow each other, and are summed in a register: adding to memory that
+    a vector has just been stored to stalls.
+    """
+
+    ARGUMENT = 0
+    VARIABLE = 1
+    COEFFICIENT = 2
+    IS_FIRST = 3
 
 
 class RepeatArgument(IntEnum):
@@ -37,11 +48,14 @@ def interpret(k: Builder, table: Ints, variables: Ints) -> None:
         function, n_arguments, n_patches = entry[0], entry[1], entry[2]
         with k.loop(n_arguments, step=k.lanes) as at:
             arguments.store(at, entry.load(3 + at))
+        value = k.variable(0)
         with k.loop(n_patches) as index:
-            patch = entry + (3 + n_arguments + 3 * index)
-            argument = arguments + patch[0]
-            argument[0] = argument[0] + variables[patch[1]] * patch[2]
-        position.add(3 + n_arguments + 3 * n_patches)
+            patch = entry + (3 + n_arguments + len(Patch) * index)
+            argument, variable, coefficient, is_first = (patch[int(name)] for name in Patch)
+            so_far = k.where(is_first != 0, entry[3 + argument], value.get())
+            value.set(so_far + variables[variable] * coefficient)
+            arguments[argument] = value.get()
+        position.add(3 + n_arguments + len(Patch) * n_patches)
 
         with k.when(function != REPEAT):
             call_address(function, arguments)

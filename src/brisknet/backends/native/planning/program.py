@@ -12,7 +12,12 @@ import numpy as np
 
 from brisknet.backends.contract import padded_copy
 from brisknet.backends.native.codegen.kernel import Kernel
-from brisknet.backends.native.kernels.interpreter import MOST_ARGUMENTS, REPEAT, RepeatArgument
+from brisknet.backends.native.kernels.interpreter import (
+    MOST_ARGUMENTS,
+    REPEAT,
+    Patch,
+    RepeatArgument,
+)
 from brisknet.backends.native.kernels.team import MOST_VARIABLES, Given, Header, Task
 from brisknet.backends.native.library import Library
 
@@ -159,11 +164,11 @@ class ProgramWriter:
         for position, argument in enumerate(arguments):
             if isinstance(argument, Affine):
                 words.append(argument.constant)
-                for variable, coefficient in argument.terms:
-                    patches += (position, variable, coefficient)
+                for index, (variable, coefficient) in enumerate(argument.terms):
+                    patches += (position, variable, coefficient, index == 0)
             else:
                 words.append(word(argument))
-        self._table += (function, len(words), len(patches) // 3, *words, *patches)
+        self._table += (function, len(words), len(patches) // len(Patch), *words, *patches)
 
     def finish(self, n_threads: int, chunk: int) -> Program:
         shares, tasks = [], list[list[int]]()
