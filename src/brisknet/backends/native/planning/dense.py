@@ -5,7 +5,7 @@ cheaper to move activations between cores than weights, so threads take parts of
 same parts that they update.
 """
 
-from brisknet.backends.native.kernels import elementwise, sparse
+from brisknet.backends.native.kernels import elementwise, sparse, thin
 from brisknet.backends.native.planning.graph import (
     POSITION,
     ROWS,
@@ -19,6 +19,7 @@ from brisknet.backends.native.planning.graph import (
 from brisknet.backends.native.planning.products import (
     ZERO,
     Matrix,
+    dense_slots,
     is_paired,
     multiply,
     scratch_for,
@@ -30,6 +31,8 @@ from brisknet.layers.operations import Parameters
 LEAST_WEIGHTS_KEPT_IN_PLACE = 32_000
 MOST_ROWS_BY_COLUMNS = 64
 INPUTS_PER_BATCH_ROW = 2  # beyond this, weights outweigh the activations that would move
+THIN_SLOTS_PER_VECTOR, THIN_SLOTS_PER_OUTPUT, THIN_SLOTS_PER_ROW = 2, 3, 8
+MOST_THIN_INPUTS = 4096  # each output reads a block of rows again, which must stay in cache
 
 
 class SparseInput:
@@ -155,6 +158,30 @@ def _is_read_by_columns(graph: Graph, parameters: Parameters) -> bool:
     )
 
 
+def _is_thin(graph: Graph, parameters: Parameters) -> bool:
+    """By the layer's shape alone, since the two ways round differently."""
+    inputs, outputs = parameters.fan_in, parameters.outputs
+    vectors = ceil_div(inputs, graph.lanes) * max(thin.ROWS_AT_ONCE / graph.lanes, 1)
+    per_output = THIN_SLOTS_PER_VECTOR * vectors + THIN_SLOTS_PER_OUTPUT
+    is_cheaper = outputs * per_output + THIN_SLOTS_PER_ROW < inputs * dense_slots(graph, outputs)
+    return is_cheaper and outputs <= graph.lanes and inputs <= MOST_THIN_INPUTS
+
+
+def _thin_linear(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer:
+    inputs, out = parameters.fan_in, graph.buffer(parameters.outputs)
+
+    def emit() -> None:
+        (scratch,) = graph.workspace(graph.lanes * round_up(inputs, graph.lanes) * graph.item)
+        graph.writer.call(
+            thin.thin_linear, x=x.here, x_row=x.stride, weights=graph.theta(parameters.start),
+            biases=graph.theta(parameters.biases.start), out=out.here, out_row=out.stride,
+            rows=ROWS, inputs=inputs, outputs=parameters.outputs, scratch=scratch,
+        )  # fmt: skip
+
+    graph.stages.append(Node(emit, [x], [out]))
+    return out
+
+
 def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buffer:
     weights, biases = graph.theta(parameters.start), graph.theta(parameters.biases.start)
     outputs = parameters.outputs
@@ -166,6 +193,8 @@ def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buf
         )
     if stays_in_place(graph, parameters):
         return _linear_by_halves(graph, x, parameters)
+    if _is_thin(graph, parameters):
+        return _thin_linear(graph, x, parameters)
     if _is_read_by_columns(graph, parameters):
         return _linear_by_columns(graph, x, parameters)
     return _rows_times(
