@@ -5,6 +5,7 @@ cheaper to move activations between cores than weights, so threads take parts of
 same parts that they update.
 """
 
+from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels import elementwise, sparse, thin
 from brisknet.backends.native.planning.graph import (
     POSITION,
@@ -52,12 +53,9 @@ def stays_in_place(graph: Graph, parameters: Parameters) -> bool:
     return (
         graph.is_training
         and parameters.size >= LEAST_WEIGHTS_KEPT_IN_PLACE
-        and parameters.fan_in >= max(INPUTS_PER_BATCH_ROW * graph.batch, 4 * graph.lanes)
+        and parameters.fan_in
+        >= max(INPUTS_PER_BATCH_ROW * graph.batch, 4 * CACHE_LINE // graph.item)
     )
-
-
-def half_of(graph: Graph, inputs: int) -> int:
-    return round_up(ceil_div(inputs, 2), graph.lanes)
 
 
 def _rows_times(
@@ -79,39 +77,28 @@ def _rows_times(
 def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer:
     """Each half of the inputs gives a partial output. Always two, whatever the threads."""
     inputs, outputs = parameters.fan_in, parameters.outputs
-    half = half_of(graph, inputs)
+    half = round_up(ceil_div(inputs, 2), CACHE_LINE // graph.item)
     chunk = even_chunk(graph.batch, max(graph.threads // 2, 1))
+    # The thread that takes some columns will also find their gradient, so it keeps them.
+    x.taken = graph.buffer(inputs, x.density) if x.retake else None
+    whole = x.taken or x
 
     def add_job(first: int, count: int, start: Matrix) -> Buffer:
-        out = graph.buffer(outputs)
+        out, paired = graph.buffer(outputs), is_paired(graph, parameters)
         weights = Matrix(graph.theta(parameters.start + first * outputs), outputs)
 
         def emit() -> None:
-            stride = graph.stride_for(count)
-            room, scratch = graph.workspace(
-                chunk * stride * graph.item if x.retake else 0, scratch_for(graph, count)
-            )
+            (scratch,) = graph.workspace(scratch_for(graph, count))
             with graph.writer.tasks(graph.batch, chunk, cost=1, over_batch=True) as task:
+                a = rows_of(whole, whole.base + (task.start * whole.stride + first) * graph.item)
                 if x.retake:
-                    x.retake(room, stride, first, count, task)
-                    a = Matrix(room, stride, density=x.density)
-                else:
-                    a = rows_of(x, x.base + (task.start * x.stride + first) * graph.item)
+                    x.retake(a.address, a.row, first, count, task)
                 mine = graph.rows_region(out, chunk)
                 with graph.wishing([mine]):
-                    c = rows_of(out, mine.start)
-                    multiply(
-                        graph,
-                        a,
-                        weights,
-                        c,
-                        (task.size, outputs, count),
-                        scratch,
-                        start,
-                        is_paired(graph, parameters),
-                    )
+                    c, sizes = rows_of(out, mine.start), (task.size, outputs, count)
+                    multiply(graph, a, weights, c, sizes, scratch, start, paired)
 
-        graph.stages.append(Job(emit, [] if x.retake else [x], [out]))
+        graph.stages.append(Job(emit, [], [out, whole]) if x.retake else Job(emit, [x], [out]))
         return out
 
     one = add_job(0, half, Matrix(graph.theta(parameters.biases.start), 0))

@@ -65,7 +65,9 @@ class WeightGradient:
             self._by_chunks(x)
             return
         else:
-            graph.last.append(Job(lambda: self._from_dense(x), [dz] if x.retake else [x, dz]))
+            source = x.taken or x
+            reads = [dz] if source.retake else [source, dz]
+            graph.last.append(Job(lambda: self._from_dense(source), reads))
 
         def sum_rows(out: Affine) -> None:
             self._add_rows(dz.base, BATCH, out)

@@ -66,7 +66,8 @@ class Buffer:
     number of rows that are best taken at once, if not all.
 
     `storage.place` sets `base`, the address of the first row held, and `here`, that of the
-    current group's first row. `retake` is set on input, which jobs take again rather than share.
+    current group's first row. `retake` is set on input, which jobs take again rather than share,
+    unless one has `taken` it into a buffer for the others.
     """
 
     width: int
@@ -74,6 +75,7 @@ class Buffer:
     density: float = 1.0
     group: int | None = None
     retake: Retake | None = None
+    taken: Buffer | None = None
     is_shared: bool = False
     base: Affine = field(default_factory=Affine)
     here: Affine = field(default_factory=Affine)
