@@ -75,7 +75,7 @@ MAX_POOL = {
 
 
 @kernel
-def max_pool_gradient(
+def _max_pool_gradient(
     k: Builder,
     x: Reals,
     winners: Reals,
@@ -87,8 +87,13 @@ def max_pool_gradient(
     channels: Int,
     starts: Ints,
     sources: Ints,
+    overlaps: bool,
 ) -> None:
-    """Each cell adds up the gradients `x` of the windows that it won."""
+    """Each cell adds up the gradients `x` of the windows that it won.
+
+    Where no windows overlap, it is quicker for each to write its own cells: the lists are then
+    theirs, and hold every cell once.
+    """
 
     def find(origin: Value, cell: Value, first: Value, end: Value) -> list[tuple[Pointer, Value]]:
         total, label = k.variable(0.0, k.vector), _label(k, cell * channels)
@@ -97,7 +102,25 @@ def max_pool_gradient(
             total.add(k.where(winners.load(at).view(label.type) == label, x.load(at), 0.0))
         return [(out, total.get())]
 
-    _each_output(k, rows, cells, channels, x_row, out_row, starts, find)
+    if overlaps:
+        return _each_output(k, rows, cells, channels, x_row, out_row, starts, find)
+    with k.loop(rows) as row, k.loop(cells) as window:
+        origin, first, end = row * x_row + window * channels, starts[window], starts[window + 1]
+
+        def spread(channel: Value, mask: Value | None) -> None:
+            gradient, winner = x.load(origin + channel), winners.load(origin + channel)
+            with k.loop(end, start=first) as entry:
+                cell = sources[entry]
+                label = _label(k, cell)
+                won = k.where(winner.view(label.type) == label, gradient, 0.0)
+                (out + (row * out_row + channel)).store(cell, won, mask)
+
+        k.each_vector(channels, spread)
+
+
+MAX_POOL_GRADIENT = {
+    overlaps: _max_pool_gradient.variant(overlaps, overlaps=overlaps) for overlaps in (False, True)
+}
 
 
 @kernel

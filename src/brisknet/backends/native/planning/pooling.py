@@ -15,6 +15,9 @@ class Pooling:
     graph: Graph
     window: Window
 
+    def _strides(self, x: Buffer, out: Buffer) -> dict[str, int]:
+        return {"x_row": x.stride, "out_row": out.stride, "channels": self.window.channels}
+
     def _arguments(
         self, x: Buffer, out: Buffer, is_backward: bool, averages: bool
     ) -> dict[str, int]:
@@ -25,7 +28,7 @@ class Pooling:
         lists = cell_lists(
             self.graph, out.width // window.channels, outputs, sources * window.channels, shares
         )
-        return {"x_row": x.stride, "out_row": out.stride, "channels": window.channels, **lists}
+        return self._strides(x, out) | lists
 
     def _buffer(self, n_cells: int, density: float) -> Buffer:
         group = group_for(self.graph, self.window.n_cells)
@@ -47,9 +50,19 @@ class Pooling:
     def maximum_gradient(self, dq: Buffer, winners: Buffer) -> Buffer:
         window = self.window
         out = self._buffer(window.n_cells, min(1, dq.density * window.n_positions / window.n_cells))
-        arguments = self._arguments(dq, out, is_backward=True, averages=False)
+        positions, cells = links(window)
+        overlaps = bool(np.bincount(cells).max() > 1)
+        if overlaps:
+            arguments = self._arguments(dq, out, is_backward=True, averages=False)
+        else:
+            # Cells outside every window go with the last one, and never win there.
+            owners = np.full(window.n_cells, window.n_positions - 1)
+            owners[cells] = positions
+            offsets = np.arange(window.n_cells) * window.channels
+            lists = cell_lists(self.graph, window.n_positions, owners, offsets)
+            arguments = self._strides(dq, out) | lists
         return self.graph.add_call(
-            pooling.max_pool_gradient, out, {"x": dq, "winners": winners, **arguments}
+            pooling.MAX_POOL_GRADIENT[overlaps], out, {"x": dq, "winners": winners, **arguments}
         )
 
     def average(self, x: Buffer, is_backward: bool) -> Buffer:
