@@ -71,7 +71,7 @@ def reads_in_place(
     widest = k.maximum(panel_columns, k.target.panel_vectors * k.lanes) + k.lanes
     drift = (b.step * (k.real.bits // 8) + CROWDING_MARGIN) % CROWDING_BYTES
     is_cached = (drift >= 2 * CROWDING_MARGIN) | (b.step <= widest)
-    is_good = (is_aligned & (b.step <= widest)) | (is_cached & ~is_sparse)
+    is_good = is_cached & (is_aligned | ~is_sparse)
     return (b.across == 1) & (is_good | (rows < ROWS_WORTH_PACKING))
 
 
