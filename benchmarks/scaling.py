@@ -196,17 +196,17 @@ def contention(options, folder):
             for each in others:
                 each.kill()
         with ThreadPoolExecutor(4) as pool:
-            one, two = (
-                _seconds(
-                    lambda: list(
-                        pool.map(
-                            lambda fit: fit(epochs, rows),
-                            [contenders.brisknet(workload, X, y, n_threads=n) for _ in range(4)],
-                        )
-                    )
-                )
-                for n in (1, 2)
-            )
+            fours = [
+                [contenders.brisknet(workload, X, y, n_threads=n) for _ in range(4)] for n in (1, 2)
+            ]
+            rounds = [
+                [
+                    _seconds(lambda: list(pool.map(lambda fit: fit(epochs, rows), fits)))
+                    for fits in fours
+                ]
+                for _ in range(options.rounds)
+            ]
+            one, two = np.sum(rounds, axis=0)
         racing.print_row(workload.name, *cells, f"{one / two:.2f}")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from brisknet import MLPClassifier, MLPRegressor, backends, threads
+from brisknet.backends.native import stepper
 from brisknet.backends.native.codegen import cache, compiler
 from brisknet.backends.native.governor import Governor
 from helpers import blobs
@@ -110,6 +111,18 @@ def test_the_governor_sees_through_trials_that_miss_a_helpers_stalls():
 def fitted_weights(_=None):
     model = MLPClassifier((200, 100), max_iter=5, random_state=0, n_threads=2)
     return model.fit(*blobs(n_rows=2000)).network_.theta
+
+
+def test_a_fit_asks_for_no_help_while_others_hold_every_core(monkeypatch):
+    expected, requests = fitted_weights(), []
+    monkeypatch.setattr("brisknet.backends.native.helpers.submit", requests.append)
+    monkeypatch.setattr(stepper, "LEADERS", set(range(os.cpu_count())))
+    np.testing.assert_array_equal(fitted_weights(), expected)
+    assert not requests
+    stepper.LEADERS.clear()
+    np.testing.assert_array_equal(fitted_weights(), expected)
+    assert requests
+    assert not stepper.LEADERS
 
 
 def test_fits_and_predictions_in_threads_match_those_alone():

@@ -45,8 +45,11 @@ class _Helper(threading.Thread):
 
 
 _IDLE: list[_Helper] = []
+LEADERS: set[int] = set()
+"""The threads that are taking training steps now, each for a fit of its own."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_IDLE.clear)
+    os.register_at_fork(after_in_child=LEADERS.clear)
 
 
 def submit(work: Callable[[], None]) -> None:

@@ -1,6 +1,7 @@
 """Training steps on the native kernels."""
 
 import time
+from threading import get_ident
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from brisknet.backends.contract import (
 )
 from brisknet.backends.native import sharing
 from brisknet.backends.native.governor import Governor
+from brisknet.backends.native.helpers import LEADERS
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning import sources
 from brisknet.backends.native.planning.plans import training_plan, updating_plan
 from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.run import Run
 from brisknet.backends.rows import require_within
+from brisknet.threads import available_threads
 
 LINE_WORDS = CACHE_LINE // 8
 
@@ -64,7 +67,7 @@ class NativeStepper:
         worth = sharing.threads_worth(self._step_slots, sharing.SLOTS_WORTH_A_THREAD, most_threads)
         self._threads = sharing.training_split(architecture, library.lanes, batch, worth).threads
         self._slots_so_far = 0.0
-        self._governor = None
+        self._governor, self._cores = None, 0
         # Short steps are worth a plan for one thread. In long ones, the leader just does it all.
         self._threads_alone = (
             1 if self._step_slots < sharing.SLOTS_OF_A_LONG_STEP else self._threads
@@ -72,6 +75,7 @@ class NativeStepper:
         if self._threads > 1:
             guess = self._step_slots / self._threads / sharing.SLOTS_PER_SECOND
             self._governor = Governor(guess, self._threads)
+            self._cores = max(available_threads(), 2)
 
         n_examples = examples.inputs.n_rows
         worth_a_run = int(sharing.SLOTS_PER_RUN // self._step_slots)
@@ -121,16 +125,27 @@ class NativeStepper:
         return self._runs[threads]
 
     def run(self, order: np.ndarray, rates: np.ndarray | float, first_step: int) -> Totals:
-        n_rows, batch, governor = len(order), self._course.batch_size, self._governor
-        n_steps, rows = -(-n_rows // batch), self._order[:n_rows]
+        n_rows = len(order)
+        n_steps, rows = -(-n_rows // self._course.batch_size), self._order[:n_rows]
         rows[:] = order
         require_within(rows, self._course.examples.inputs.n_rows)
         self._rates[:n_steps] = rates
         self._totals.fill(0)
         self._slots_so_far += n_steps * self._step_slots
+        try:
+            LEADERS.add(get_ident())
+            self._launch(n_rows, first_step)
+        finally:
+            LEADERS.discard(get_ident())
+        loss, *squares = self._totals.tolist()
+        return Totals(loss, sum(squares))
+
+    def _launch(self, n_rows: int, first_step: int) -> None:
+        batch, start = self._course.batch_size, 0
         is_worth_waking = self._slots_so_far > sharing.SLOTS_WORTH_WAKING
-        start = 0
         while start < n_rows:
+            # No trial is needed to see that other fits in this process hold all the cores.
+            governor = self._governor if len(LEADERS) < self._cores else None
             uses_helpers = governor is not None and governor.uses_helpers
             run = self._run_on(self._threads if uses_helpers else self._threads_alone)
             stop = min(n_rows, start + batch * governor.steps_left()) if governor else n_rows
@@ -147,8 +162,6 @@ class NativeStepper:
                     # A helper that waits counts as load, and so crowds others onto this core.
                     run.dismiss()
             start = stop
-        loss, *squares = self._totals.tolist()
-        return Totals(loss, sum(squares))
 
     def __del__(self) -> None:
         for run in self._runs.values():
