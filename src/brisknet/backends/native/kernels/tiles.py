@@ -11,6 +11,7 @@ from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import Pointer, Value
 from brisknet.backends.native.kernels.bfloat16 import dot_add
+from brisknet.backends.native.kernels.panels import even_part
 from brisknet.backends.native.kernels.wishes import grant
 
 
@@ -123,7 +124,7 @@ def indexed_product(
 ) -> None:
     """a[i, s] lies at `row_offsets[i] + step_offsets[s]`, so windows need not be copied out."""
     vectors, widest = k.ceil_div(columns, k.lanes), len(k.target.tile_rows)
-    with k.blocks(vectors, k.ceil_div(vectors, k.ceil_div(vectors, widest))) as (first, count):
+    with k.blocks(vectors, even_part(k, vectors, widest)) as (first, count):
         pairs = ((b, b_step), (start, start_row), (c, c_row))
         b_part, start_part, c_part = (
             _Strided(at + first * k.lanes, stride) for at, stride in pairs
