@@ -147,6 +147,9 @@ class NativeStepper:
             # No trial is needed to see that other fits in this process hold all the cores.
             governor = self._governor if len(LEADERS) < self._cores else None
             uses_helpers = governor is not None and governor.uses_helpers
+            if not uses_helpers:
+                # A helper that waits counts as load, and so crowds others onto this core.
+                self._runs[self._threads].dismiss()
             run = self._run_on(self._threads if uses_helpers else self._threads_alone)
             stop = min(n_rows, start + batch * governor.steps_left()) if governor else n_rows
             run.set("first_step", first_step)
@@ -158,9 +161,6 @@ class NativeStepper:
                 run.launch(start, stop, is_worth_waking and uses_helpers)
             if governor:
                 governor.record((stop - start) / batch, time.perf_counter() - began)
-                if uses_helpers and not governor.uses_helpers:
-                    # A helper that waits counts as load, and so crowds others onto this core.
-                    run.dismiss()
             start = stop
 
     def __del__(self) -> None:

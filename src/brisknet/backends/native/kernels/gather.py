@@ -63,6 +63,7 @@ def _gather(
     shifts, factors = (Pointer.at(each, wide) + first_column for each in (shift, factor))
     source = source + first_column * column_bytes
     item_bytes = stored.bits // 8
+    is_contiguous = (column_bytes == item_bytes) | (columns == 1)  # a lone column has any stride
     rows_ahead = k.minimum(k.ceil_div(BYTES_AHEAD, columns * item_bytes), MOST_ROWS_AHEAD)
     # x - x has no bit set unless x is NaN or infinite.
     bits = Type("i", k.real.bits, k.lanes)
@@ -79,7 +80,7 @@ def _gather(
     with k.loop(rows) as row:
         address = source + data_row(k, order, first + row) * row_bytes
         there = out + row * out_row
-        with k.when(column_bytes == item_bytes):
+        with k.when(is_contiguous):
             here = Pointer.at(address, stored)
             # Shuffled rows defeat the hardware's prefetching.
             coming = data_row(k, order, k.minimum(first + row + rows_ahead, n_ordered - 1))
@@ -92,7 +93,7 @@ def _gather(
 
             k.each_vector(columns, move)
             ahead.prefetch(columns - 1)
-        with k.when(column_bytes != item_bytes), k.blocks(columns, k.lanes) as (column, count):
+        with k.when(~is_contiguous), k.blocks(columns, k.lanes) as (column, count):
             values = k.value(0, stored.times(k.lanes))
             for lane in range(k.lanes):
                 at = address + (column + k.minimum(lane, count - 1)) * column_bytes

@@ -51,7 +51,7 @@ def blocking(
             for pair in ((a.across, a.step), (rows, depth), (depth, rows))
         )
         present, seen = sample_nonzeros(k, a.address, stride, lines, length)
-        looks.set(present * step_slots(k, width.get(), paired) < seen * width.get())
+        looks.set(present * step_slots(width.get(), k.maximum, paired) < seen * width.get())
     # With no masks to fit, a panel is one tile wide and deeper, so c is loaded less often.
     is_deep = ~looks.get() & (rows >= ROWS_WORTH_PACKING) & int(not paired)
     with k.when(is_deep):

@@ -37,6 +37,11 @@ def _label(k: Builder, cell_offset: Value) -> Value:
     return k.value(cell_offset.to(Type("i", k.real.bits)), Type("i", k.real.bits, k.lanes))
 
 
+def _if_won(k: Builder, winner: Value, cell_offset: Value, gradient: Value) -> Value:
+    label = _label(k, cell_offset)
+    return k.where(winner.view(label.type) == label, gradient, 0.0)
+
+
 @kernel
 def _max_pool(
     k: Builder,
@@ -75,7 +80,7 @@ MAX_POOL = {
 
 
 @kernel
-def _max_pool_gradient(
+def collect_winnings(
     k: Builder,
     x: Reals,
     winners: Reals,
@@ -87,23 +92,34 @@ def _max_pool_gradient(
     channels: Int,
     starts: Ints,
     sources: Ints,
-    overlaps: bool,
 ) -> None:
-    """Each cell adds up the gradients `x` of the windows that it won.
-
-    Where no windows overlap, it is quicker for each to write its own cells: the lists are then
-    theirs, and hold every cell once.
-    """
+    """Max pooling's gradient: each cell adds up the gradients `x` of the windows that it won."""
 
     def find(origin: Value, cell: Value, first: Value, end: Value) -> list[tuple[Pointer, Value]]:
-        total, label = k.variable(0.0, k.vector), _label(k, cell * channels)
+        total = k.variable(0.0, k.vector)
         with k.loop(end, start=first) as entry:
             at = origin + sources[entry]
-            total.add(k.where(winners.load(at).view(label.type) == label, x.load(at), 0.0))
+            total.add(_if_won(k, winners.load(at), cell * channels, x.load(at)))
         return [(out, total.get())]
 
-    if overlaps:
-        return _each_output(k, rows, cells, channels, x_row, out_row, starts, find)
+    _each_output(k, rows, cells, channels, x_row, out_row, starts, find)
+
+
+@kernel
+def pay_winners(
+    k: Builder,
+    x: Reals,
+    winners: Reals,
+    x_row: Int,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    cells: Int,
+    channels: Int,
+    starts: Ints,
+    sources: Ints,
+) -> None:
+    """The same but quicker, where no windows overlap: each writes the cells in its own list."""
     with k.loop(rows) as row, k.loop(cells) as window:
         origin, first, end = row * x_row + window * channels, starts[window], starts[window + 1]
 
@@ -111,16 +127,10 @@ def _max_pool_gradient(
             gradient, winner = x.load(origin + channel), winners.load(origin + channel)
             with k.loop(end, start=first) as entry:
                 cell = sources[entry]
-                label = _label(k, cell)
-                won = k.where(winner.view(label.type) == label, gradient, 0.0)
+                won = _if_won(k, winner, cell, gradient)
                 (out + (row * out_row + channel)).store(cell, won, mask)
 
         k.each_vector(channels, spread)
-
-
-MAX_POOL_GRADIENT = {
-    overlaps: _max_pool_gradient.variant(overlaps, overlaps=overlaps) for overlaps in (False, True)
-}
 
 
 @kernel

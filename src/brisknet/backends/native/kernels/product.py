@@ -176,7 +176,8 @@ def _product(
                     with k.when(column == 0):
                         find_nonzeros(k, **block)
                     cost = (
-                        masks[BLOCK_ROWS] * step_slots(k, vectors, paired) + n_rows * ROW_OVERHEAD
+                        masks[BLOCK_ROWS] * step_slots(vectors, k.maximum, paired)
+                        + n_rows * ROW_OVERHEAD
                     )
                     sparse_cost.set(k.where(cost < n_rows * block["depth"] * vectors, cost, 0))
                 is_in_place = reads_in_place(

@@ -1,5 +1,8 @@
 """Finding the zeros of a product's left factor, and judging whether skipping them pays."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import INT, Pointer, Type, Value
@@ -13,6 +16,8 @@ SAMPLED_LINES = 4
 # and pays a mispredicted branch at its end.
 LATENCY_SLOTS, PAIRED_LATENCY_SLOTS = 8, 12
 ROW_OVERHEAD = 56
+
+Count = TypeVar("Count", int, Value)
 
 
 def low_bits(k: Builder, count: Value) -> Value:
@@ -28,9 +33,11 @@ def _as_bits(k: Builder, lanes: Value) -> Value:
     return lanes.view(Type("u", k.lanes)).to(INT)
 
 
-def step_slots(k: Builder, vectors: Value, paired: bool) -> Value:
-    """What each value that is not skipped costs."""
-    return k.maximum(vectors + 1, PAIRED_LATENCY_SLOTS if paired else LATENCY_SLOTS)
+def step_slots(
+    vectors: Count, maximum: Callable[[Count, int], Count], paired: bool = False
+) -> Count:
+    """What each value that is not skipped costs, for the planner and for kernels."""
+    return maximum(vectors + 1, PAIRED_LATENCY_SLOTS if paired else LATENCY_SLOTS)
 
 
 def sample_nonzeros(

@@ -15,20 +15,18 @@ class Pooling:
     graph: Graph
     window: Window
 
-    def _strides(self, x: Buffer, out: Buffer) -> dict[str, int]:
-        return {"x_row": x.stride, "out_row": out.stride, "channels": self.window.channels}
-
     def _arguments(
-        self, x: Buffer, out: Buffer, is_backward: bool, averages: bool
-    ) -> dict[str, int]:
-        window = self.window
-        positions, cells = links(window)
-        shares = 1 / np.bincount(positions)[positions] if averages else None
-        outputs, sources = (cells, positions) if is_backward else (positions, cells)
-        lists = cell_lists(
-            self.graph, out.width // window.channels, outputs, sources * window.channels, shares
-        )
-        return self._strides(x, out) | lists
+        self,
+        x: Buffer,
+        out: Buffer,
+        n_lists: int,
+        owners: np.ndarray,
+        members: np.ndarray,
+        shares: np.ndarray | None = None,
+    ) -> dict[str, Argument]:
+        channels = self.window.channels
+        lists = cell_lists(self.graph, n_lists, owners, members * channels, shares)
+        return {"x": x, "x_row": x.stride, "out_row": out.stride, "channels": channels, **lists}
 
     def _buffer(self, n_cells: int, density: float) -> Buffer:
         group = group_for(self.graph, self.window.n_cells)
@@ -37,10 +35,7 @@ class Pooling:
     def maximum(self, x: Buffer) -> tuple[Buffer, Buffer]:
         graph, window = self.graph, self.window
         out, winners = (self._buffer(window.n_positions, min(1, 2 * x.density)) for _ in range(2))
-        arguments: dict[str, Argument] = {
-            "x": x,
-            **self._arguments(x, out, is_backward=False, averages=False),
-        }
+        arguments = self._arguments(x, out, window.n_positions, *links(window))
         if graph.is_training:
             graph.add_call(pooling.MAX_POOL[True], out, arguments, also_writes={"winners": winners})
         else:
@@ -51,21 +46,27 @@ class Pooling:
         window = self.window
         out = self._buffer(window.n_cells, min(1, dq.density * window.n_positions / window.n_cells))
         positions, cells = links(window)
-        overlaps = bool(np.bincount(cells).max() > 1)
-        if overlaps:
-            arguments = self._arguments(dq, out, is_backward=True, averages=False)
+        if np.bincount(cells).max() > 1:
+            kernel, lists = pooling.collect_winnings, (window.n_cells, cells, positions)
         else:
             # Cells outside every window go with the last one, and never win there.
             owners = np.full(window.n_cells, window.n_positions - 1)
             owners[cells] = positions
-            offsets = np.arange(window.n_cells) * window.channels
-            lists = cell_lists(self.graph, window.n_positions, owners, offsets)
-            arguments = self._strides(dq, out) | lists
-        return self.graph.add_call(
-            pooling.MAX_POOL_GRADIENT[overlaps], out, {"x": dq, "winners": winners, **arguments}
-        )
+            kernel, lists = (
+                pooling.pay_winners,
+                (window.n_positions, owners, np.arange(window.n_cells)),
+            )
+        arguments = self._arguments(dq, out, *lists)
+        return self.graph.add_call(kernel, out, {"winners": winners, **arguments})
 
     def average(self, x: Buffer, is_backward: bool) -> Buffer:
-        out = self._buffer(self.window.n_cells if is_backward else self.window.n_positions, 1.0)
-        arguments = self._arguments(x, out, is_backward, averages=True)
-        return self.graph.add_call(pooling.mix_cells, out, {"x": x, **arguments})
+        window = self.window
+        positions, cells = links(window)
+        n_outputs, owners, members = (
+            (window.n_cells, cells, positions)
+            if is_backward
+            else (window.n_positions, positions, cells)
+        )
+        out, shares = self._buffer(n_outputs, 1.0), 1 / np.bincount(positions)[positions]
+        arguments = self._arguments(x, out, n_outputs, owners, members, shares)
+        return self.graph.add_call(pooling.mix_cells, out, arguments)

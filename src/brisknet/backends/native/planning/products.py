@@ -40,8 +40,7 @@ def is_paired(graph: Graph, parameters: Parameters) -> bool:
 
 
 def _sparse_slots(vectors: int, density: float) -> float:
-    step_cost = max(vectors + 1, zeros.LATENCY_SLOTS)
-    return density * step_cost + zeros.ROW_OVERHEAD / zeros.BLOCK_DEPTH
+    return density * zeros.step_slots(vectors, max) + zeros.ROW_OVERHEAD / zeros.BLOCK_DEPTH
 
 
 def dense_slots(graph: Graph, columns: int) -> float:

@@ -124,7 +124,5 @@ def bindings(role: str, source: Rows | Labels, dtype: np.dtype) -> Bindings:
     scaling = (
         [np.ascontiguousarray(each, wide) for each in source.scaling] if source.scaling else [0, 0]
     )
-    # A lone column may have any stride, and the usual one takes the kernel's quicker way.
-    column_bytes = values.strides[1] if source.width > 1 else values.itemsize
-    words = (values, values.strides[0], column_bytes, *scaling)
+    words = (values, *values.strides, *scaling)
     return {f"{role}.{name}": word for name, word in zip(GATHER_VARIABLES, words, strict=True)}
