@@ -140,7 +140,7 @@ def test_a_false_description_is_refused_even_with_a_right_checksum(path, old, ne
         assert old in metadata["description"]
         metadata["description"] = metadata["description"].replace(old, new)
         json.loads(metadata["description"])
-        metadata["sha256"] = model_file.checksum(1, metadata["description"], tensors)
+        metadata["xxh3_128"] = model_file.checksum(1, metadata["description"], tensors)
 
     rewrite(path, change)
     with pytest.raises(ValueError, match="does not describe a model"):

@@ -232,7 +232,7 @@ def test_any_description_gives_a_model_or_an_error_and_never_a_crash(data, saved
         JSON | st.sampled_from(sorted(tensors)).map(lambda name: {"tensor": name})
     )
     metadata["description"] = json.dumps(description)
-    metadata["sha256"] = model_file.checksum(
+    metadata["xxh3_128"] = model_file.checksum(
         int(metadata["format_version"]), metadata["description"], tensors
     )
     safetensors.numpy.save_file(tensors, tmp_path / "model", metadata)

@@ -26,7 +26,7 @@ class Checkpoint:
     def __init__(self, estimator: Any, facts: list[Any], ranks: Ranks = ALONE) -> None:
         described = [settings_fingerprints(estimator), *map(fingerprint, facts)]
         self._key = fingerprint(ranks.gather(fingerprint(described)))
-        self._path = Path(estimator.checkpoint) / f"{self._key[:32]}.checkpoint"
+        self._path = Path(estimator.checkpoint) / f"{self._key}.checkpoint"
         self._writes = ranks.rank == 0
         self._began, self._seconds_spent, self._has_warned = time.perf_counter(), 0.0, False
         self.saved: dict[str, Any] | None = ranks.first(self._open() if self._writes else None)

@@ -3,13 +3,13 @@
 They name checkpoints, so the same call must give the same digest in every later release.
 """
 
-import hashlib
 import inspect
 import json
 from typing import Any
 
 import cloudpickle
 import numpy as np
+import xxhash
 from scipy import sparse
 
 from brisknet.estimators.saving import RECORDS
@@ -26,13 +26,13 @@ def fingerprint(value: Any) -> str:
     try:
         description = json.dumps(encoder.encode(value, ""))
     except ValueError:
-        return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
+        return xxhash.xxh3_128(cloudpickle.dumps(value)).hexdigest()
     return checksum(1, description, encoder.tensors)
 
 
 def matrix_fingerprint(X: Any) -> str:
     """A block at a time, since X may be larger than memory."""
-    digest = hashlib.sha256(f"{X.shape} {X.dtype.str}".encode())
+    digest = xxhash.xxh3_128(f"{X.shape} {X.dtype.str}".encode())
     if sparse.issparse(X):
         for part in (X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)):
             digest.update(np.ascontiguousarray(part).data)

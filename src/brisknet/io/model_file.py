@@ -1,6 +1,5 @@
 """The `.brisk` container: safetensors, with a JSON description, a version and a checksum."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import safetensors
 import safetensors.numpy
+import xxhash
 
 from brisknet.files import write_atomically
 from brisknet.io.records import Decoder, Encoder
@@ -22,7 +22,8 @@ Rebuilt = TypeVar("Rebuilt")
 
 
 def checksum(version: int, description: str, tensors: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(f"{version}\n{description}".encode())
+    """Against damage. Whoever can change a file could also forge any stronger, slower hash."""
+    digest = xxhash.xxh3_128(f"{version}\n{description}".encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"\n{name} {tensor.dtype.name} {list(tensor.shape)}\n".encode())
         digest.update(np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).data)
@@ -38,7 +39,7 @@ def write_model_file(
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
         "description": description,
-        "sha256": checksum(FORMAT_VERSION, description, encoder.tensors),
+        "xxh3_128": checksum(FORMAT_VERSION, description, encoder.tensors),
     }
     write_atomically(Path(path), safetensors.numpy.save(encoder.tensors, metadata))
 
@@ -65,7 +66,7 @@ def read_model_file(
             f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} that "
             "this brisknet reads. Upgrade brisknet."
         )
-    if metadata.get("sha256") != checksum(version, description, tensors):
+    if metadata.get("xxh3_128") != checksum(version, description, tensors):
         raise ValueError(f"{path} is damaged or was altered: its checksum does not match.")
     try:
         return rebuild(Decoder(records, tensors).decode(json.loads(description), ROOT))
