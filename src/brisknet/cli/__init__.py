@@ -195,7 +195,7 @@ def export(model: Path, output: Path) -> None:
     """Write a MODEL, with its scaling and encoding, as an ONNX file."""
     from brisknet.cli.output import check_destination
 
-    check_destination(output, [model])
+    check_destination(output, [model], [".onnx"])
     brisknet.load(model).to_onnx(output)
 
 

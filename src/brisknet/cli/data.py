@@ -15,7 +15,7 @@ from brisknet.io.idx import find_idx_files, read_idx_folder
 from brisknet.io.npz import read_npz
 from brisknet.io.spelling import Spelling
 from brisknet.io.tables import TableFile, TableSource
-from brisknet.tables.values import find_column, require_columns
+from brisknet.tables.values import as_keys, find_columns, key_of, require_columns
 
 IMAGES_AT_ONCE = 2048
 
@@ -107,6 +107,22 @@ def _open_like(path: Path, spelling: Spelling, source: TableSource) -> TableFile
     return table
 
 
+def _targets(model: Any, table: TableFile, stored: pd.DataFrame) -> np.ndarray:
+    def read(kind: str, is_strict: bool) -> pd.Series:
+        return table.parse(stored, dict.fromkeys(stored, kind), is_strict).iloc[:, 0]
+
+    if not hasattr(model, "classes_"):
+        return np.asarray(read("number", is_strict=True).to_numpy(float, na_value=np.nan))
+    # Labels are read as text, so that one which training lacked cannot pass for missing.
+    labels = read("category", is_strict=True).astype(object)
+    (codes, keys), known = as_keys(labels), {"", *map(key_of, model.classes_)}
+    is_new = np.array([key not in known for key in keys])[codes]
+    if is_new.any():  # training may have read them as numbers, such as +1 or 10%
+        numbers = read("number", is_strict=False)
+        labels = labels.mask(is_new & numbers.notna(), numbers)
+    return np.asarray(labels.to_numpy())
+
+
 def _table_chunks(
     model: Any, path: Path, spelling: Spelling, target: str | None, keep: Sequence[str]
 ) -> Iterator[Data]:
@@ -116,14 +132,12 @@ def _table_chunks(
         kinds = {column.name: column.kind for column in model._encoding.used}
     else:
         has_names = hasattr(model, "feature_names_in_")
-        taken = {find_column(each, table.names) for each in (*keep, target or "")}
+        taken = set(find_columns((*keep, target or ""), table.names).values())
         others = [name for name in table.names if name not in taken]
         kinds = dict.fromkeys(source.names if has_names else others, "number")
     features, kept = require_columns(kinds, table.names), require_columns(keep, table.names)
     targets = require_columns([target] if target else [], table.names)
     wanted = dict(zip(features, kinds.values(), strict=True))
-    # Labels are compared as text, so that one which training lacked cannot pass for missing.
-    target_kinds = dict.fromkeys(targets, "category" if hasattr(model, "classes_") else "number")
     for chunk in table.chunks():
         parsed = table.parse(chunk[list(wanted)], wanted, is_strict=not isinstance(model, Ensemble))
         X = parsed[features].set_axis(list(kinds), axis=1)
@@ -133,12 +147,7 @@ def _table_chunks(
                 if isinstance(model, Ensemble)
                 else X.to_numpy(float)
             )
-        y = (
-            table.parse(chunk[targets], target_kinds, is_strict=True)[targets[0]]
-            if targets
-            else None
-        )
-        yield Data(X, None if y is None else y.to_numpy(), chunk[kept])
+        yield Data(X, _targets(model, table, chunk[targets]) if targets else None, chunk[kept])
 
 
 def chunks_for(

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from brisknet.training.progress import say
 
+# A name with one of these promises its format, and is a slip if something else is to be written.
+FORMATS = ".brisk .csv .gz .html .json .npy .npz .ods .onnx .parquet .pq .tsv .xls .xlsx .zip"
+
 
 class Report(NamedTuple):
     text: str
@@ -30,7 +33,9 @@ def tell(message: str) -> None:
     say(message, sys.stderr)
 
 
-def check_destination(output: Path | None, inputs: Sequence[Path | None]) -> None:
+def check_destination(
+    output: Path | None, inputs: Sequence[Path | None], suffixes: Sequence[str]
+) -> None:
     """Before any work, so that none is lost to a mistyped path."""
     if output is None:
         return
@@ -44,3 +49,5 @@ def check_destination(output: Path | None, inputs: Sequence[Path | None]) -> Non
         )
         if output.exists() and (is_inside or output.samefile(path)):
             raise ValueError(f"Writing {output} would overwrite the input. Choose another name.")
+    if output.suffix.lower() in set(FORMATS.split()).difference(suffixes):
+        raise ValueError(f"Cannot write {output}: the format must be {' or '.join(suffixes)}.")

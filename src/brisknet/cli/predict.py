@@ -17,7 +17,7 @@ from brisknet.cli.drift import Drift
 from brisknet.cli.output import check_destination
 from brisknet.files import replacing
 from brisknet.io.spelling import Spelling
-from brisknet.io.writing import write_table
+from brisknet.io.writing import SUFFIXES, write_table
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _results(model: Any, options: PredictOptions) -> Iterator[pd.DataFrame]:
 
 
 def run_predict(options: PredictOptions) -> None:
-    check_destination(options.output, [options.model, options.data])
+    check_destination(options.output, [options.model, options.data], SUFFIXES)
     model = brisknet.load(options.model)
     if not hasattr(model, "classes_") and (options.proba or options.threshold is not None):
         raise ValueError(

@@ -1,5 +1,7 @@
 """From the options of `brisknet train` to a task, its training rows and its test rows."""
 
+import datetime
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,12 +16,13 @@ from brisknet.cli.scores import as_labels
 from brisknet.io.spelling import Spelling
 from brisknet.io.tables import TableFile, TableSource
 from brisknet.tables.kinds import KINDS
-from brisknet.tables.values import are_whole, as_keys, require_columns
+from brisknet.tables.values import are_whole, as_keys, key_of, require_columns
 from brisknet.training.splitting import hold_out
 
 TEST_FRACTION = 0.2
 MOST_NUMBERED_CLASSES = 20
 ROWS_PER_NUMBERED_CLASS = 20
+LEAST_DISTINCT_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def infer_task(y: np.ndarray) -> str:
 
 
 def _array_problem(options: TrainOptions) -> Problem:
-    options.refuse(("target", "drop", "types", "group", "split_by"), "is for tables")
+    options.refuse(("target", "drop", "types", "group", "split_by"), "is for a table in one file")
     if holds_images(options.data):
         from brisknet.io.images import read_images
 
@@ -120,6 +123,15 @@ def _column_types(settings: Sequence[str], names: list[str]) -> dict[str, str]:
     return {require_columns([name], names)[0]: kind for name, kind in pairs}
 
 
+def _copies(features: pd.DataFrame) -> np.ndarray | None:
+    """A number that copies of a row share, if there are any, and too much variety for chance."""
+    codes, distinct = pd.factorize(pd.util.hash_pandas_object(features, index=False))
+    if not LEAST_DISTINCT_ROWS <= len(distinct) < len(codes):
+        return None
+    possible_rows = math.prod(map(int, features.nunique()))
+    return codes if possible_rows > len(codes) ** 2 else None
+
+
 def _table_problem(options: TrainOptions) -> Problem:
     options.refuse(
         ("layers", "image_size", "augment", "grid_rank", "channels_first"),
@@ -150,12 +162,20 @@ def _table_problem(options: TrainOptions) -> Problem:
     y = frame[target].infer_objects().to_numpy()
     if frame[target].dtype.kind == "b":
         y = y.astype(bool)
+    elif y.dtype.kind == "M" or isinstance(y[0], datetime.datetime):
+        y = np.array(list(map(key_of, stored[target])))
     elif y.dtype.kind == "f" and are_whole(y):
         y = y.astype(np.int64)
     extra = {}
     if group:
         codes, keys = as_keys(stored[group])
         extra["group"] = np.unique(keys, return_inverse=True)[1][codes]
+    elif (copies := _copies(frame[features])) is not None:
+        tell(
+            f"{len(copies) - copies.max() - 1:,} row(s) repeat the features of others. "
+            "Copies stay on one side of every split."
+        )
+        extra["group"] = copies
     if order:
         if frame[order].dtype.kind not in "iufM" or frame[order].isna().any():
             raise ValueError(f"--split-by needs a number or a date in every row of {order!r}.")

@@ -45,7 +45,7 @@ def run_sweep(
 ) -> Report:
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        check_destination(out / "sweep.csv", [options.data])
+        check_destination(out / "sweep.csv", [options.data], [".csv"])
     problem = read_labelled(options)
     kind = NetClassifier if problem.task == "classification" else NetRegressor
     model = kind(max_iter=options.epochs or "auto", scale=True, random_state=options.seed)

@@ -1,6 +1,7 @@
 """`brisknet train`."""
 
 import contextlib
+import functools
 import sys
 import time
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from brisknet.cli import scores
 from brisknet.cli.baselines import baselines, columns_that_give_away
 from brisknet.cli.data import Data, chunks_for, has_target
+from brisknet.cli.drift import Drift
 from brisknet.cli.output import Report, check_destination, show, tell
 from brisknet.cli.problem import Problem, TrainOptions, read_problem
 from brisknet.cli.shorthand import parse_layers, uses_a_grid
@@ -72,12 +74,27 @@ def _given_test_rows(model: Any, options: TrainOptions, problem: Problem) -> Dat
         raise ValueError(f"{options.test} has no labels.")
     X = (pd.concat if problem.source else np.concatenate)([chunk.X for chunk in chunks])
     y = np.concatenate([chunk.y for chunk in chunks if chunk.y is not None])
-    return Data(X, y).rows(np.flatnonzero(has_target(y)))
+    return Data(X, y)
+
+
+def _test_rows(model: Any, options: TrainOptions, problem: Problem) -> Data:
+    """Once they are known to suit the model."""
+    if problem.source:
+        model._table_source = problem.source
+    test = problem.test or _given_test_rows(model, options, problem)
+    assert test.y is not None
+    test = test if has_target(test.y).all() else test.rows(np.flatnonzero(has_target(test.y)))
+    if not len(test.X):
+        raise ValueError("No row of the test set has a target.")
+    scores.outputs_of(model, test.rows(np.arange(1)).X)
+    if hasattr(model, "classes_"):
+        scores.class_numbers(model.classes_, np.asarray(test.y))
+    return test
 
 
 def run_train(options: TrainOptions) -> None:
-    for destination in (options.output, options.report):
-        check_destination(destination, [options.data, options.test])
+    for destination, suffix in ((options.output, ".brisk"), (options.report, ".html")):
+        check_destination(destination, [options.data, options.test], [suffix])
     if options.output and options.report and options.output.resolve() == options.report.resolve():
         raise ValueError("The report would overwrite the model. Give it another name.")
     problem = read_problem(options)
@@ -89,13 +106,16 @@ def run_train(options: TrainOptions) -> None:
     )
     if problem.n_unlabelled:
         tell(f"{problem.n_unlabelled:,} row(s) without a target are left out.")
+    test_rows = functools.cache(lambda: _test_rows(model, options, problem))
+
+    def after_epoch(_: Any) -> None:
+        """A fault in the test rows then costs one epoch, and not all of them."""
+        test_rows()
+
     start = time.perf_counter()
     with contextlib.redirect_stdout(sys.stderr):
-        model.fit(train.X, train.y, groups=problem.groups)
-    seconds = time.perf_counter() - start
-    if problem.source:
-        model._table_source = problem.source
-    # Saved first, so that no fault in the test rows can lose the training.
+        model.fit(train.X, train.y, groups=problem.groups, callback=after_epoch)
+    seconds, test = time.perf_counter() - start, test_rows()
     if options.output:
         model.set_params(verbose=False).save(options.output)
     tell(
@@ -104,8 +124,11 @@ def run_train(options: TrainOptions) -> None:
         else "The model is not saved, since -o was not given."
     )
 
-    test = problem.test or _given_test_rows(model, options, problem)
     assert test.y is not None
+    if options.test:
+        drift = Drift(model)
+        drift.observe(test.X)
+        drift.report(is_strict=False)
     outputs = scores.outputs_of(model, test.X)
     report = scores.score(model, test.y, outputs, baselines(model, train, test, options.seed))
     facts = {

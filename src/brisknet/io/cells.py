@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import functools
 import itertools
 import warnings
 import zipfile
@@ -16,6 +17,10 @@ from brisknet.io.spelling import Spelling
 Row = tuple[int, list[str]]
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also occur inside numbers
 SAMPLE_LINES = 200
+
+
+class StoredNumber(str):
+    """A cell that holds a number as such, so that its point is a decimal point in any file."""
 
 
 def _consistency(lines: list[str], separator: str) -> float:
@@ -56,22 +61,35 @@ def _filled(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if any(map(str.strip, row[1])))
 
 
+def _is_well_quoted(strict_reader: Iterator[list[str]]) -> bool:
+    try:
+        return bool(next(strict_reader))
+    except csv.Error:
+        return False
+
+
 def text_rows(path: Path, separator: str, encoding: str | None) -> Iterator[Row]:
     # The reader takes a last line without its line end, so a quote that is still open is caught by
     # following the file with a line that must come back as a row of its own.
     end = "\x04"
-    reader = csv.reader(
-        itertools.chain(_text_lines(path, encoding), [end]),
-        delimiter=separator,
-        skipinitialspace=True,
-    )
-    line = 1
+    split = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    lines, again = itertools.tee(itertools.chain(_text_lines(path, encoding), [end]))
+    reader, line = split(lines), 1
     try:
         for cells in reader:
             if cells == [end]:
                 return
             if cells and cells[-1].endswith(end):
                 raise csv.Error("a quote is never closed, so the file may be truncated")
+            if reader.line_num == line:
+                next(again)
+            elif not _is_well_quoted(
+                split([*itertools.islice(again, reader.line_num + 1 - line)], strict=True)
+            ):
+                raise csv.Error(
+                    f"a quote that opens here takes in the rows up to line {reader.line_num}. "
+                    "Remove it, or put the whole cell in quotes"
+                )
             if any(map(str.strip, cells)):
                 yield line, cells
             line = reader.line_num + 1
@@ -82,6 +100,8 @@ def text_rows(path: Path, separator: str, encoding: str | None) -> Iterator[Row]
 def _cell_text(value: Any) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
+    if isinstance(value, float):
+        return StoredNumber(value)
     return "" if value is None else str(value)
 
 

@@ -1,8 +1,10 @@
 """Finding where a table starts in a file, and what its columns are called."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from brisknet.io.cells import Row
 from brisknet.tables.values import NOT_A_NUMBER
 
 LOOKS_NUMERIC = re.compile(r"[-+\N{MINUS SIGN}($€£]*[.,]?\d[\d.,:/ '+-]*([eET][\d:.+-]+Z?)?[%)]?")
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,9}([.,][0-9]+)?")
 
 
 class Start(NamedTuple):
@@ -52,36 +55,53 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
         return not any(map(LOOKS_NUMERIC.fullmatch, first))
     if not is_numeric:
         return not (recurs and all(recurs))
-    return not all(is_numeric) or (
-        _counts_up(first) and not any(recurs) and not any(map(_counts_up, body))
+    if not all(is_numeric):
+        return True
+    has_fractions = all(any("." in cell for cell in row) for row in body)
+    is_like_pandas = has_fractions and first == list(map(str, range(max(len(first), 3))))
+    return is_like_pandas or (
+        _is_a_scale(first) and not any(recurs) and not any(map(_is_a_scale, body))
     )
 
 
-def _counts_up(cells: list[str]) -> bool:
-    """Like 0, 1, 2 or 2019, 2020, 2021: numbers, but the names of columns."""
-    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
-    n_numeric = sum(bool(LOOKS_NUMERIC.fullmatch(cell)) for cell in cells)
-    is_long_enough = len(numbers) == n_numeric and len(numbers) >= (
-        2 if min(numbers, default=0) > 1800 else 4
-    )
-    return is_long_enough and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+def _is_a_scale(cells: list[str]) -> bool:
+    """Like 2019, 2020 or 400, 410, 420, 430: numbers, but the names of columns."""
+    texts = list(filter(LOOKS_NUMERIC.fullmatch, cells))
+    if len(texts) < 2 or not all(map(PLAIN_NUMBER.fullmatch, texts)):
+        return False
+    numbers = [Decimal(text.replace(",", ".")) for text in texts]
+    steps = {after - before for before, after in itertools.pairwise(numbers)}
+    is_ordered = min(steps) > 0 or max(steps) < 0
+    # Fewer would too often be so by chance.
+    least = 2 if steps == {1} and numbers[0] > 1800 else 4 if len(steps) == 1 else 10
+    return is_ordered and len(numbers) >= least
+
+
+def _lacks_a_cell_for_row_names(header: list[str], body: list[Row]) -> bool:
+    """As R writes a table, and as R and pandas read one."""
+    is_short = all(len(cells) == len(header) + 1 and cells[-1].strip() for _, cells in body)
+    return is_short and len({cells[0] for _, cells in body}) == len(body) > 0
 
 
 def padded(cells: list[str], width: int) -> list[str]:
     return (cells + [""] * width)[:width]
 
 
-def find_start(path: Path, sample: list[Row]) -> Start:
+def find_start(path: Path, sample: list[Row], is_text: bool) -> Start:
     if not sample:
         raise ValueError(f"{path} is empty.")
     width = _width(sample)
     first = next(
         (index for index, (_, cells) in enumerate(sample) if not _is_title(cells, width)), 0
     )
-    line, cells = sample[first]
+    (line, cells), *rest = sample[first:]
+    if is_text and _lacks_a_cell_for_row_names(cells, rest):
+        cells = ["", *cells]
     # The header knows of last columns that happen to be empty, or that short rows lack.
     width = max(width, *(column + 1 for column, cell in enumerate(cells) if cell.strip()))
-    top, *body = ([cell.strip() for cell in padded(each, width)] for _, each in sample[first:])
+    top, *body = (
+        [cell.strip() for cell in padded(each, width)] for _, each in [(line, cells), *rest]
+    )
     if not _is_header(top, body):
         if first:
             raise ValueError(

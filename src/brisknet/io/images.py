@@ -1,6 +1,7 @@
 """Folders of PNG and JPEG images, as one array of equal-sized pictures."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,6 +22,10 @@ GREY_MODES = ("1", "L", "LA", "I", "I;16")
 TURNED_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 MOST_AUTOMATIC_SIDE = 96
 JUNK_FOLDERS = ("__MACOSX", "@eaDir")
+PART_NAMES = [
+    re.compile(rf"(\w+[_-])?({names})([_ -]\w+)?", re.IGNORECASE)
+    for names in ("train|training", "test|testing|val|valid|validation")
+]
 
 Result = TypeVar("Result")
 
@@ -146,5 +151,12 @@ def load_pixels(paths: list[Path], size: tuple[int, int], channels: int | None) 
 
 def read_images(folder: Path, size: tuple[int, int] | None) -> Pictures:
     paths, labels = find_images(folder)
+    names = sorted(set(filter(None, labels or ())))
+    train, test = (next(filter(pattern.fullmatch, names), None) for pattern in PART_NAMES)
+    if train and test:
+        raise ValueError(
+            f"{train} and {test} in {folder} are parts of the data, not classes. "
+            f"Train on {folder / train}, with --test {folder / test}."
+        )
     X = load_pixels(paths, size or _automatic_size(paths), None)
     return Pictures(X, None if labels is None else np.array(labels), paths)

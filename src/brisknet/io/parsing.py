@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from brisknet.io import notation
+from brisknet.io.cells import StoredNumber
 from brisknet.io.spelling import Spelling
 from brisknet.tables.values import NOT_A_NUMBER, TRUTH, are_whole
 
@@ -55,7 +56,12 @@ class Parser:
     def habits(self) -> dict[str, str]:
         """What this file showed, for reading others like it."""
         shown = {kind: min(names) for kind, names in self._shown.items() if len(names) == 1}
-        return shown | ({"number": self._spelling.decimal} if self._spelling.decimal else {})
+        shown |= {"number": self._spelling.decimal} if self._spelling.decimal else {}
+        return {self._habit_name(kind): name for kind, name in shown.items()}
+
+    def _habit_name(self, kind: str) -> str:
+        """A decimal mark goes with a separator: a file with another one came from elsewhere."""
+        return kind + (self._spelling.sep or "") * (kind == "number")
 
     def parse(self, chunk: pd.DataFrame, kinds: Mapping[str, str], is_strict: bool) -> pd.DataFrame:
         """`kinds` are "number", "date" or "text". Unless `is_strict`, unreadable is missing."""
@@ -74,7 +80,7 @@ class Parser:
         return {decimal: readings[decimal]} if decimal else readings
 
     def _examine(self, values: pd.Series, kind: str | None) -> _Column:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = pd.factorize(values.to_numpy(object))
         texts = pd.Series(distinct, dtype="string[pyarrow]").str.strip()
         if not all(map(str.isascii, distinct)):
             texts = texts.str.normalize("NFC")
@@ -92,6 +98,12 @@ class Parser:
             if candidate == "text":
                 break
             readings = self._readings(candidate, texts.mask(is_blank, ""))
+            if candidate == "number":
+                is_stored = (
+                    np.array([isinstance(each, StoredNumber) for each in distinct]) & ~is_blank
+                )
+                for reading in readings.values():
+                    reading[is_stored] = distinct[is_stored].astype(float)
             is_read = np.asarray(~np.isnan(list(readings.values())).all(axis=0))
             is_code = candidate == "number" and texts[~is_blank].str.fullmatch(CODE).any()
             if kind or (not is_code and _is_meant(is_read, ~is_blank, codes)):
@@ -112,7 +124,9 @@ class Parser:
             return names[0]
         shown, earlier = self._shown[column.kind], self._used.get(column.name)
         chosen = (
-            chosen or earlier or (min(shown) if len(shown) == 1 else self._habits.get(column.kind))
+            chosen
+            or earlier
+            or (min(shown) if len(shown) == 1 else self._habits.get(self._habit_name(column.kind)))
         )
         is_plain = (
             column.kind == "number"
@@ -155,6 +169,7 @@ class Parser:
             )
         if column.kind == "date":
             return values.astype("timedelta64[us]")[codes] + np.datetime64(0, "us")
+        values = np.where(np.isin(values, self._spelling.missing_numbers), np.nan, values)
         return (values.astype(np.int64) if are_whole(values) else values)[codes]
 
 

@@ -1,6 +1,7 @@
 """The options that settle what a table's file leaves ambiguous."""
 
 import codecs
+import re
 from dataclasses import dataclass
 
 from brisknet.checks import one_of
@@ -37,3 +38,8 @@ class Spelling:
     @property
     def missing_marks(self) -> tuple[str, ...]:
         return ("", *(self.na or USUAL_NA))
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The marks that are numbers, since -999 may also be written -999.0, or stored as one."""
+        return [float(mark) for mark in self.na if re.fullmatch(r"[-+]?\d+(\.\d+)?", mark)]

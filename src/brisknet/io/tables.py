@@ -1,17 +1,16 @@
 """Tables from CSV, TSV, Parquet and xlsx files, whole or in chunks."""
 
+import collections
 import itertools
 import os
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
-from brisknet.io import cells
+from brisknet.io import cells, footer
 from brisknet.io.header import find_start, padded
 from brisknet.io.parsing import Parser
 from brisknet.io.spelling import Spelling
@@ -19,7 +18,7 @@ from brisknet.tables.kinds import KINDS
 from brisknet.tables.values import require_columns
 
 CHUNK_CELLS = 500_000
-TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\b:?\s*", re.IGNORECASE)
+NOT_TABLES = (".xls", ".ods", ".gz", ".zip", ".json", ".npy", ".png", ".jpg", ".jpeg")
 
 
 @dataclass(frozen=True)
@@ -36,43 +35,48 @@ class TableFile:
     """An open table. `chunks` gives its cells as they are stored, and `parse` gives them types."""
 
     def __init__(self, path: Path, spelling: Spelling, habits: Mapping[str, str] = {}) -> None:
-        self.path, self.has_header, self._suffix = path, True, path.suffix.lower()
-        self._is_parquet = self._suffix in (".parquet", ".pq")
-        if self._suffix in (".xls", ".ods", ".gz", ".zip", ".json"):
-            raise ValueError(f"{path}: tables are read from CSV, TSV, Parquet and xlsx files.")
-        if self._is_parquet:
-            self.names = self._open_parquet()
+        self.path, self.has_header, suffix = path, True, path.suffix.lower()
+        self._parquet, self._is_sheet = None, suffix in (".xlsx", ".xlsm")
+        if suffix in NOT_TABLES:
+            raise ValueError(
+                f"{path}: tables are read from CSV, TSV, Parquet and xlsx files, arrays from .npz "
+                "files, and images from folders."
+            )
+        if suffix in (".parquet", ".pq"):
+            from brisknet.io.parquet import ParquetTable
+
+            self._parquet = ParquetTable(path)
+            self.names = self._parquet.names
         else:
-            if self._suffix in (".xlsx", ".xlsm"):
+            if self._is_sheet:
                 rows = cells.sheet_rows(path)
             else:
                 spelling = replace(spelling, sep=cells.separator_of(path, spelling))
                 rows = cells.text_rows(path, spelling.sep or ",", spelling.encoding)
             sample = list(itertools.islice(rows, cells.SAMPLE_LINES))
-            self.names, n_skipped, self.has_header = find_start(path, sample)
-            self._rows = itertools.chain(sample[n_skipped:], rows)
-        self.parser = Parser(path, spelling, habits)
+            self.names, n_skipped, self.has_header = find_start(path, sample, not self._is_sheet)
+            self._rows = self._before_any_footer(sample[n_skipped:], rows)
+        self._spelling, self.parser = spelling, Parser(path, spelling, habits)
 
-    def _open_parquet(self) -> list[str]:
-        from pyarrow import parquet
-
-        try:
-            self._parquet = parquet.ParquetFile(self.path)
-        except pa.ArrowInvalid as error:
-            raise ValueError(
-                f"{self.path} is not a Parquet file, or is truncated: {error}"
-            ) from None
-        return [
-            name
-            for name in self._parquet.schema_arrow.names
-            if not name.startswith("__index_level_")
-        ]
+    def _before_any_footer(
+        self, first: list[cells.Row], rest: Iterator[cells.Row]
+    ) -> Iterator[cells.Row]:
+        last = collections.deque[cells.Row]()
+        for row in itertools.chain(first, rest):
+            last.append(row)
+            if len(last) > footer.MOST_ROWS:
+                yield last.popleft()
+        kept = footer.without_footer(list(last), first)
+        if len(kept) < len(last):
+            message = f"{self.path}, line {last[len(kept)][0]}: left out from here on, as totals."
+            warnings.warn(message, stacklevel=2)
+        yield from kept
 
     def _full_rows(self) -> Iterator[cells.Row]:
-        width, is_sheet = len(self.names), self._suffix.startswith(".xls")
-        for (line, row), following in itertools.pairwise(itertools.chain(self._rows, [None])):  # type: ignore[misc]
+        width = len(self.names)
+        for line, row in self._rows:
             if len(row) != width:
-                if any(map(str.strip, row[width:])) or (len(row) < width and not is_sheet):
+                if any(map(str.strip, row[width:])) or (len(row) < width and not self._is_sheet):
                     cause = (
                         "The file may be truncated."
                         if len(row) < width
@@ -83,18 +87,11 @@ class TableFile:
                         f"{width} columns. {cause}"
                     )
                 row = padded(row, width)
-            if following is None and TOTAL.fullmatch(next(filter(str.strip, row))) and line > 2:
-                warnings.warn(
-                    f"{self.path}, line {line}: left out, as a row of totals.", stacklevel=2
-                )
-            else:
-                yield line, row
+            yield line, row
 
     def _stored_chunks(self, size: int) -> Iterator[pd.DataFrame]:
-        if self._is_parquet:
-            for batch in self._parquet.iter_batches(size, columns=self.names):
-                # Whole numbers stay whole beside missing ones, so that kept identifiers are exact.
-                yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        if self._parquet:
+            yield from self._parquet.chunks(size)
             return
         rows = self._full_rows()
         while batch := list(itertools.islice(rows, size)):
@@ -102,7 +99,7 @@ class TableFile:
             yield pd.DataFrame(list(values), list(lines), range(len(self.names)), dtype=object)
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        """Indexed by line, where there are lines."""
+        """Indexed by line, or else by row."""
         is_empty = True
         for chunk in self._stored_chunks(max(CHUNK_CELLS // max(len(self.names), 1), 1)):
             is_empty = False
@@ -112,15 +109,32 @@ class TableFile:
 
     def parse(self, chunk: pd.DataFrame, kinds: Mapping[str, str], is_strict: bool) -> pd.DataFrame:
         """`kinds` are any of a column's `KINDS`, by its name here."""
-        if self._is_parquet:
-            return chunk
         as_written = {
             name: kind if kind in ("number", "date") else "text" for name, kind in kinds.items()
         }
-        return self.parser.parse(chunk, as_written, is_strict)
+        if not self._parquet:
+            return self.parser.parse(chunk, as_written, is_strict)
+        # Text stays as it was stored, unless its kind or an option says to read it.
+        spelling, typed = (
+            self._spelling,
+            pd.DataFrame({name: self._parquet.plain(chunk[name]) for name in chunk}),
+        )
+        has_options = spelling.na or spelling.decimal or spelling.date_format
+        texts = [
+            name
+            for name in chunk
+            if self._parquet.is_text(name)
+            and (has_options or as_written.get(name, "text") != "text")
+        ]
+        typed[texts] = self.parser.parse(
+            typed[texts].astype(object).fillna(""), as_written, is_strict
+        )
+        return (
+            typed.mask(typed.isin(spelling.missing_numbers)) if spelling.missing_numbers else typed
+        )
 
     def stored(self) -> pd.DataFrame:
-        return pd.concat(self.chunks(), ignore_index=self._is_parquet)
+        return pd.concat(self.chunks())
 
 
 def read_table(

@@ -11,6 +11,7 @@ import pandas as pd
 # Signed numbers, in any notation, and lone signs are not formulas.
 FORMULA = re.compile(r"(?![-+][\d.,'% ]*([eE][-+]?\d+)?\Z|[=@]\Z)\s*[-+=@]|[\t\r]")
 MOST_SHEET_ROWS = 1_048_576
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
 
 
 def _rows(chunks: Iterable[pd.DataFrame]) -> Iterator[Iterable[Any]]:

@@ -60,30 +60,27 @@ def _plain(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def find_column(wanted: str, names: Iterable[str]) -> str | None:
-    """The name itself, or else the only one that differs in letter case or spacing."""
-    names = list(names)
-    alike = (
-        [wanted] if wanted in names else [name for name in names if _plain(name) == _plain(wanted)]
-    )
-    return alike[0] if len(alike) == 1 else None
+def find_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str | None]:
+    """For each, the name itself, or else the only one that differs in letter case or spacing."""
+    known, alike = set(names), dict[str, str | None]()
+    for name in known:
+        alike[_plain(name)] = None if _plain(name) in alike else name
+    return {each: each if each in known else alike.get(_plain(each)) for each in wanted}
 
 
 def require_columns(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     """What each wanted column is called among `names`."""
     names = list(names)
-    known = set(names)
-    found = {each: each if each in known else find_column(each, names) for each in wanted}
-    complaints = []
-    for each in (each for each, name in found.items() if name is None):
-        spare = {_plain(name): name for name in names if name not in found.values()}
-        nearest = difflib.get_close_matches(_plain(each), spare, n=1, cutoff=0.7)
-        complaints.append(
-            repr(each) + (f" (the nearest is {spare[nearest[0]]!r})" if nearest else "")
-        )
-    if complaints:
+    found = find_columns(wanted, names)
+    if missing := [each for each, name in found.items() if name is None]:
+        spare, complaints = {_plain(name): name for name in {*names}.difference(found.values())}, []
+        for each in missing[:20]:
+            nearest = difflib.get_close_matches(_plain(each), spare, n=1, cutoff=0.7)
+            complaints.append(
+                repr(each) + (f" (the nearest is {spare[nearest[0]]!r})" if nearest else "")
+            )
         raise ValueError(
-            f"There is no column {', '.join(complaints[:20])}. The columns are {names[:40]}."
+            f"There is no column {', '.join(complaints)}. The columns are {names[:40]}."
         )
     return [name for name in found.values() if name is not None]
 
