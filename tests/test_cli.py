@@ -72,6 +72,7 @@ def test_training_on_folders_of_images_stores_their_size(tmp_path):
         "train", "train", "--test", "test", "--image-size", 12, "--epochs", 12, "-o", "m.brisk"
     )
     assert "Iteration 12" in result.stderr
+    assert "parts of the data, not classes" in run("train", ".").stderr
     assert "digit 7" in result.stdout and "Iteration" not in result.stdout
     assert float(result.stdout.split("Network")[1].split("%")[0]) > 85
     assert run_json("info", "m.brisk")["input_shape"] == [12, 12]

@@ -171,6 +171,46 @@ def test_a_stray_label_among_numeric_classes_is_not_taken_for_a_missing_one():
     assert "['yes'] do not match" in run("evaluate", "numbered.brisk", "numbered.csv").stderr
 
 
+@pytest.mark.parametrize("labels", [("+1", "-1"), ("10%", "20%"), ("31/01/2024", "29/02/2024")])
+def test_labels_are_scored_as_they_were_trained(labels):
+    table = pd.read_csv("new.csv")
+    table.assign(tier=np.where(table.member, *labels)).to_csv("odd.csv", index=False)
+    run_json("train", "odd.csv", "--target", "tier", "--task", "classification", "-o", "o.brisk")
+    assert run_json("evaluate", "o.brisk", "odd.csv")["accuracy"] == 1
+
+
+def test_a_decimal_mark_carries_over_only_to_files_of_the_same_separator(rng):
+    table = pd.DataFrame({"kg": rng.uniform(1, 3, 150).round(3), "at": "12:30"})
+    table.loc[::2, "at"] = [f"{hour % 24}:{hour % 60:02}" for hour in range(75)]
+    table.assign(y=10 * table.kg).to_csv("german.csv", sep=";", decimal=",", index=False)
+    run_json("train", "german.csv", "--target", "y", "-o", "m.brisk")
+    for text in ("kg;at\n1,125;9:15\n", "kg,at\n1.125,9:15\n"):
+        Path("one.csv").write_text(text)
+        assert float(predictions("one.csv").prediction[0]) == pytest.approx(11.25, abs=1)
+
+
+def test_copies_of_a_training_row_are_not_held_out(rng):
+    noise = pd.DataFrame(rng.normal(size=(150, 6)), columns=list("abcdey"))
+    pd.concat([noise] * 3).to_csv("copies.csv", index=False)
+    assert run_json("train", "copies.csv", "--target", "y")["r2"] < 0.1
+    few_kinds = pd.DataFrame(rng.integers(5, size=(300, 2)), columns=["a", "b"])
+    few_kinds.assign(y=noise.y.to_numpy()[5 * few_kinds.a + few_kinds.b]).to_csv("few.csv")
+    assert run_json("train", "few.csv", "--target", "y", "--drop", "Unnamed: 0")["r2"] > 0.9
+
+
+def test_a_test_file_is_checked_after_one_epoch():
+    table, train = pd.read_csv("new.csv"), ("train", "new.csv", "--target", "tier", "--test")
+    for faulty, message in (
+        (table.drop(columns="income"), "no column 'income'"),
+        (table.assign(tier="new"), "do not match"),
+    ):
+        faulty.to_csv("faulty.csv", index=False)
+        errors = run(*train, "faulty.csv").stderr
+        assert message in errors and errors.count("Iteration") == 1
+    table.assign(city="Atlantis").to_csv("drifted.csv", index=False)
+    assert "Column 'city' is 100%" in run(*train, "drifted.csv").stderr
+
+
 @pytest.mark.parametrize("has_names", [True, False])
 def test_a_model_from_python_reads_tables_too(has_names, rng):
     X = pd.DataFrame(rng.normal(size=(50, 2)), columns=["a", "b"])
@@ -197,7 +237,9 @@ def test_a_model_from_python_reads_tables_too(has_names, rng):
         (("predict", "m.brisk", "new.csv", "-o", "m.brisk"), "overwrite the input"),
         (("predict", "m.brisk", "lacking.csv"), "no column 'income', 'day'"),
         (("predict", "m.brisk", "cut.csv"), "line 121"),
+        (("predict", "m.brisk", "new.csv", "-o", "out.csv.gz"), "format must be .csv or"),
         (("export", "m.brisk", "m.brisk"), "overwrite the input"),
+        (("export", "m.brisk", "train.csv"), "format must be .onnx"),
     ],
 )
 def test_bad_input_exits_with_2_and_a_message(arguments, message):

@@ -261,3 +261,35 @@ def test_prediction_refuses_values_that_are_not_finite_in_its_precision(value, f
     )
     with pytest.raises(ValueError, match="NaN, infinity or a value too large for float32"):
         model.predict(form(with_value(X, value)))
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile"])
+def test_outliers_do_not_set_the_scale_of_a_robust_loss(loss, rng):
+    X = rng.normal(size=(1000, 3))
+    y = X @ [1, 2, 3]
+    y[:5] = 99_999
+    assert MLPRegressor(loss, random_state=0).fit(X, y).score(X[5:], y[5:]) > 0.99
+
+
+def test_a_column_that_only_rounding_varies_counts_as_constant(dtype, rng):
+    totals = rng.dirichlet([1] * 5, 600).astype(dtype).sum(axis=1)
+    X = np.column_stack([100 * rng.normal(size=600), totals]).astype(dtype)
+    model = MLPRegressor(random_state=0).fit(X, X[:, 0])
+    assert np.ptp(totals) > 0
+    assert model.score(X + np.array([0, 1e-6], dtype), X[:, 0]) > 0.99
+
+
+def test_float32_data_far_from_zero_keeps_what_was_learned(rng):
+    X = (rng.normal(size=(600, 2)) + np.array([0, 1e6])).astype("f4")
+    model = MLPRegressor(max_iter=20, random_state=0).fit(X, X[:, 0], X_val=X, y_val=X[:, 0])
+    assert model.score(X, X[:, 0]) == pytest.approx(model.validation_scores_[-1], abs=1e-5)
+
+
+def test_missing_targets_of_pandas_types_are_refused_and_booleans_stay_so():
+    X, days = np.eye(3), pd.to_timedelta([1, 2, None], "D")
+    with pytest.raises(ValueError, match="NaT"):
+        MLPRegressor().fit(X, pd.Series(days))
+    with pytest.raises(ValueError, match="missing labels"):
+        MLPClassifier().fit(X, pd.Series(["a", "b", None], dtype="string"))
+    flags = pd.Series([True, False, True], dtype="boolean")
+    assert MLPClassifier().fit(X, flags).predict(X).dtype == bool

@@ -73,6 +73,8 @@ def test_any_classifier_and_any_labels(response, rng):
     assert not pyplot.get_fignums()[1:]
     with pytest.raises(ValueError, match="two columns"):
         plot.decision_boundary(model, np.eye(3), y)
+    with pytest.raises(ValueError, match="needs a classifier"):
+        plot.decision_boundary(MLPRegressor(), np.eye(2), y)
 
 
 def test_a_straight_line_separates_the_rings_features(rings):

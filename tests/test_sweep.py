@@ -4,6 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from brisknet import MLPClassifier, NetRegressor, TabularClassifier, datasets, plot, sweep
 from brisknet.plot.style import new_figure
@@ -73,3 +74,8 @@ def test_the_command(tmp_path, monkeypatch):
         in run("sweep", "shop.csv", "--target", "y", "--depths", "0", "--seeds", "1").stdout
     )
     assert run("sweep", "shop.csv", "--target", "y", "--depths", "deep").exit_code == 2
+
+
+def test_fits_that_were_cut_short_are_pointed_out():
+    with pytest.warns(ConvergenceWarning, match=r"depth \[0, 1\] were still improving"):
+        sweep(MLPClassifier(max_iter=3), *RINGS, depths=[0, 1], widths=[4])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -151,6 +152,7 @@ def test_ambiguity_is_named_with_the_option_that_settles_it(content, message, op
         (text_of()[:-18], "line 4: 3 cells.*truncated"),
         (text_of() + '"Bob, ', "line 5: a quote is never closed"),
         (text_of() + "a,1,2,2024-01-01,true,extra\n", "line 5: 6 cells"),
+        ('a\tb\n1\t"Good, he said\n2\tfine\n3\ta 12" pizza\n', "line 2: a quote.*up to line 4"),
         ("a,b\n" + "x,13/01/2024\n" + "x,14/01/2024\n" + "x,01/15/2024\n", "line 4"),
     ],
 )
@@ -159,9 +161,73 @@ def test_a_broken_file_is_named_with_its_line(text, message, read):
         read(text)
 
 
-def test_a_row_of_totals_is_left_out_and_said_to_be(read):
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,1234.25,1203,,\n",
+        "Gesamtergebnis,1234.25,1203,,\n",
+        "Sum:,1234.25,1203,,\nAverage,617,601,,\n\nSource: the till\n",
+    ],
+)
+def test_totals_are_left_out_and_said_to_be(footer, read):
     with pytest.warns(UserWarning, match="line 5"):
-        pd.testing.assert_frame_equal(read(text_of() + "Total,1234.25,1203,,\n"), CLEAN)
+        pd.testing.assert_frame_equal(read(text_of() + footer), CLEAN)
+
+
+def test_a_value_called_total_is_kept(read):
+    assert read("plan,n\nTotal,1\nBasic,2\nTotal,3\n").n.tolist() == [1, 2, 3]
+
+
+def test_a_quoted_cell_may_span_lines(read):
+    found = read('a,b\n"one,\n""two""",1\n"x\ny\nz",2\nlast,3\n')
+    assert found.a.tolist() == ['one,\n"two"', "x\ny\nz", "last"]
+
+
+def test_row_names_as_r_writes_them_shift_no_column(read):
+    found = read('"height"\t"age"\t"weight"\n"1"\t171\t48\t67.5\n"2"\t168\t29\t71.2\n')
+    assert (found.height.tolist(), found.weight.tolist()) == ([171, 168], [67.5, 71.2])
+
+
+@pytest.mark.parametrize(
+    ("top", "is_header"),
+    [
+        ("400,410,420,430", True),
+        ("7.5,5,2.5,0", True),
+        ("3,4,8,9,15,16,20,31,32,40", True),
+        ("0,1,2", True),
+        ("3,4,8,9", False),
+        ("1,2,3", False),
+    ],
+)
+def test_numbers_in_order_are_names(top, is_header, read, rng):
+    body = rng.normal(size=(5, top.count(",") + 1)).round(2)
+    assert len(read(f"{top}\n{text_of(body.tolist())}")) == 5 + (not is_header)
+
+
+def test_a_sheets_numbers_keep_their_value_beside_decimal_commas(tmp_path):
+    frame = pd.DataFrame({"typed": ["1,5", "2,25"], "stored": [1.125, 1.875]})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    for options in ({}, {"decimal": ","}):
+        found = read_table(tmp_path / "t.xlsx", **options)
+        assert found.to_numpy().tolist() == [[1.5, 1.125], [2.25, 1.875]]
+
+
+@pytest.mark.parametrize(("suffix", "writer"), [("csv",) * 2, ("xlsx", "excel"), ("parquet",) * 2])
+def test_options_mean_the_same_in_every_format(suffix, writer, tmp_path):
+    frame = pd.DataFrame({"x": [1.5, -999], "day": ["01/02/2024", "-999"]})
+    getattr(frame, f"to_{writer}")(tmp_path / f"t.{suffix}", index=False)
+    found = read_table(tmp_path / f"t.{suffix}", na="-999", date_format="%d/%m/%Y")
+    assert found.iloc[0].tolist() == [1.5, pd.Timestamp("2024-02-01")]
+    assert found.iloc[1].isna().all()
+
+
+def test_parquets_own_types_become_plain_ones(tmp_path):
+    day = pd.Timestamp("2024-02-01")
+    stored = [Decimal("1.25"), Decimal(10**17 + 1), day.date(), pd.Timedelta(minutes=2), [7], "NA"]
+    pd.DataFrame([stored], columns=list("abcdef")).to_parquet(tmp_path / "t.parquet")
+    found = read_table(tmp_path / "t.parquet")
+    assert found.iloc[0].tolist() == [1.25, 10**17 + 1, day, 120, "[7]", "NA"]
+    assert [each.kind for each in found.dtypes[:4]] == list("fiMf")
 
 
 def test_formulas_stay_text_and_nothing_else_changes():

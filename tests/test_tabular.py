@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 
 import brisknet
 from brisknet import Network, TabularClassifier, TabularRegressor
@@ -188,3 +190,46 @@ def test_bad_input_is_named(settings, change, message):
     X, y = shop(50)
     with pytest.raises(ValueError, match=message):
         TabularRegressor(**settings).fit(change(X), y)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("num_views", lambda n: 10**6 + n),
+        ("price", lambda n: f"${n:,}.50"),
+        ("preis", lambda n: f"{n:,}".replace(",", ".") + ",5" * (n % 2)),
+        ("income", lambda n: str(n) if n % 20 else "unknown"),
+        ("day", lambda n: f"{pd.Timestamp(n, unit='D'):%m/%d/%Y}"),
+        ("time", lambda n: pd.Timestamp(n, unit="s").time()),
+        ("wait", lambda n: str(pd.Timedelta(minutes=n))),
+    ],
+)
+def test_numbers_and_dates_are_used_however_they_are_written(name, write, rng, tmp_path):
+    y = rng.permutation(9000)[:300]
+    X = pd.DataFrame({name: list(map(write, y.tolist())), "noise": rng.normal(size=300)})
+    TabularRegressor(n_members=1, random_state=0).fit(X[:200], y[:200]).save(tmp_path / "m")
+    model = brisknet.load(tmp_path / "m")
+    assert model.score(X[200:], y[200:]) > 0.85
+    readable = np.flatnonzero(y % 20)[:40]
+    alone = [model.predict(X.iloc[[row]])[0] for row in readable]
+    np.testing.assert_allclose(alone, model.predict(X.iloc[readable]), atol=0.1)
+
+
+def test_text_where_training_had_numbers_is_pointed_out(fitted):
+    X, _ = shop(20)
+    with pytest.warns(UserWarning, match="'income' has 20 value.*'lots'"):
+        fitted.predict(X.assign(income="lots"))
+
+
+def test_columns_named_by_numbers_go_by_name(rng):
+    X = pd.DataFrame(rng.normal(size=(60, 2)), columns=[2020, 2021])
+    model = TabularRegressor(**QUICK).fit(X, X[2020])
+    for other in (X[[2021, 2020]], X.to_numpy()):
+        np.testing.assert_array_equal(model.predict(other), model.predict(X))
+
+
+def test_a_few_rows_that_are_all_right_do_not_make_it_certain():
+    X, y = load_breast_cancer(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(X, y, train_size=30, stratify=y, random_state=0)
+    model = TabularClassifier(random_state=0).fit(X, y)
+    assert log_loss(y_test, model.predict_proba(X_test)) < 0.3

@@ -50,6 +50,7 @@ def _trial(cell: tuple[int, int], model: Any, scoring: Any, *data: Any) -> dict[
         "score": np.nan,
         "parameters": np.nan,
         "error": None,
+        "was_cut_short": False,
     }
     start = time.perf_counter()
     try:
@@ -61,6 +62,7 @@ def _trial(cell: tuple[int, int], model: Any, scoring: Any, *data: Any) -> dict[
         found |= {
             "score": check_scoring(model, scoring)(model, X_val, y_val),
             "parameters": sum(each.size for each in arrays),
+            "was_cut_short": hasattr(last, "coefs_") and last.n_iter_ == last.max_iter,
         }
     except Exception as error:  # one cell's failure, of any kind, must not lose the others
         found["error"] = f"{type(error).__name__}: {error}"
@@ -130,6 +132,11 @@ def sweep(
         found = pd.DataFrame(
             tqdm(parallel(trials), total=len(trials), unit="fit", disable=is_hidden)
         )
+    if cut_short := sorted(set(found["depth"][found["was_cut_short"]])):
+        message = (
+            f"Fits of depth {cut_short} were still improving at max_iter, so they score too low."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return _summarised(found)
 
 

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from brisknet.cli.data import Data
 from brisknet.cli.scores import class_numbers, outputs_of
 from brisknet.estimators.net import NetClassifier, NetRegressor
-from brisknet.tables.encoding import READERS, Encoding
+from brisknet.tables.encoding import Encoding
 from brisknet.tables.features import Levels
 
 LINEAR_ROWS_SEEN = 600_000
@@ -75,7 +75,7 @@ def columns_that_give_away(model: Any, train: Data, test: Data) -> list[str]:
     some = slice(None, None, 1 + len(y) // MOST_ROWS_FOR_A_TREE)
     for column in model._encoding.used if len(model._encoding.used) > 1 else ():
         x, x_test = (
-            np.column_stack(column.features[0].positions(READERS[column.kind](each.X[column.name])))
+            np.column_stack(column.features[0].positions(column.read(each.X[column.name])))
             for each in (train, test)
         )
         tree = (DecisionTreeClassifier if is_classification else DecisionTreeRegressor)(

@@ -129,7 +129,10 @@ def _table_chunks(
     source = source_of(model)
     table = _open_like(path, spelling, source)
     if isinstance(model, Ensemble):
-        kinds = {column.name: column.kind for column in model._encoding.used}
+        # A column that the model reads from text is handed over as text.
+        kinds = {
+            each.name: "category" if each.notation else each.kind for each in model._encoding.used
+        }
     else:
         has_names = hasattr(model, "feature_names_in_")
         taken = set(find_columns((*keep, target or ""), table.names).values())

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from brisknet.cli.output import tell
+from brisknet.tables.encoding import FAR_ABOVE
 
-FAR_ABOVE = 0.1
 GAPS = {
     "category": "missing or unseen",
     "number": "missing or unreadable",

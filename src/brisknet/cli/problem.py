@@ -126,7 +126,8 @@ def _column_types(settings: Sequence[str], names: list[str]) -> dict[str, str]:
 def _copies(features: pd.DataFrame) -> np.ndarray | None:
     """A number that copies of a row share, if there are any, and too much variety for chance."""
     codes, distinct = pd.factorize(pd.util.hash_pandas_object(features, index=False))
-    if not LEAST_DISTINCT_ROWS <= len(distinct) < len(codes):
+    # Groups cost a split its even classes, which a stray copy is not worth.
+    if not LEAST_DISTINCT_ROWS <= len(distinct) <= 0.99 * len(codes):
         return None
     possible_rows = math.prod(map(int, features.nunique()))
     return codes if possible_rows > len(codes) ** 2 else None

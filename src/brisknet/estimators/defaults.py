@@ -15,6 +15,9 @@ MANY_ROWS = 2000
 BUDGET = 1.25e13  # multiply-adds in a fit's forward passes: about two minutes on two cores
 WANTED_STEPS = 4000
 LEAST_EPOCHS, USUAL_EPOCHS, MOST_EPOCHS = 2, 20, 300
+# As with a prior, the fewer flat rows there are, the more weight decay must keep them from being
+# memorised.
+DECAY_TIMES_ROWS, LEAST_DECAY, MOST_DECAY = 1500, 0.1, 3.0
 
 
 class Style(NamedTuple):
@@ -50,7 +53,8 @@ def _halve(grid: list[int]) -> Sizes:
     return steps[0] if len(set(steps)) == 1 else steps
 
 
-def choose_layers(axes: Axes, n_rows: int) -> tuple[Layer, ...]:
+def choose_layers(axes: Axes, n_rows: int, is_aligned: bool) -> tuple[Layer, ...]:
+    """A global average forgets where things are, so it does not suit signals that are aligned."""
     if not axes.rank:
         return (Dense(128 if n_rows < MANY_ROWS else 256),) * 2
     style, grid = STYLES[axes.rank], list(axes.grid)
@@ -71,12 +75,15 @@ def choose_layers(axes: Axes, n_rows: int) -> tuple[Layer, ...]:
     while max(grid) > style.last_side:
         layers += (*convolution(filters) * 2, MaxPool(_halve(grid), padding="same"))
         filters = min(2 * filters, style.most_filters)
-    if has_dense_top:
-        return (*layers, Dense(128, "identity"), *normalised, Dropout(0.3))
-    return (*layers, *convolution(filters) * 2, GlobalAvgPool(), Dropout(0.1))
+    last_stage = convolution(filters) * 2
+    if has_dense_top or is_aligned:
+        return (*(layers or last_stage), Dense(128, "identity"), *normalised, Dropout(0.3))
+    return (*layers, *last_stage, GlobalAvgPool(), Dropout(0.1))
 
 
-def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -> Choices:
+def choose_recipe(
+    architecture: Architecture, rank: int, n_rows: int, chose_layers: bool, is_stream: bool
+) -> Choices:
     """Users' own layers get no regularisation that they did not ask for."""
     least_batch, most_batch = (16, 128) if architecture.has_grids else (64, 256)
     batch_size = min(max(2 ** round(math.log2(max(n_rows / 200, 1))), least_batch), most_batch)
@@ -88,7 +95,10 @@ def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -
     if not chose_layers:
         return Choices(epochs, batch_size, rate=0.003)
     if not architecture.has_grids:
-        return Choices(epochs, batch_size, rate=0.003, weight_decay=0.1)
+        decay = 0 if is_stream else DECAY_TIMES_ROWS / n_rows
+        return Choices(epochs, batch_size, 0.003, min(max(decay, LEAST_DECAY), MOST_DECAY))
+    is_aligned = rank == 1 and GlobalAvgPool() not in architecture.layers
+    augment = () if is_aligned else ("shift",)
     return Choices(
-        epochs, batch_size, 0.01, weight_decay=0.05, label_smoothing=0.05, augment=("shift",)
+        epochs, batch_size, 0.01, weight_decay=0.05, label_smoothing=0.05, augment=augment
     )

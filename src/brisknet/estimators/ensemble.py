@@ -89,14 +89,18 @@ class Ensemble(Learner):
     def _frame(self, X: Any) -> pd.DataFrame:
         """Columns go by name if both this input and the training data have names."""
         frame = as_frame(X)
-        if _has_names(X) and hasattr(self, "feature_names_in_"):
+        names = [column.name for column in self._encoding.columns]
+        # scikit-learn does not count numbers such as 2020 as names, but they may be in any order.
+        is_named = _has_names(X) and hasattr(self, "feature_names_in_")
+        is_numbered = list(frame) != list(map(str, range(frame.shape[1]))) and {*names} <= {*frame}
+        if is_named or is_numbered:
             return frame
         if frame.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return frame.set_axis([column.name for column in self._encoding.columns], axis=1)
+        return frame.set_axis(names, axis=1)
 
     def _flat_rows(self, X: Any, reset: bool = False) -> np.ndarray:
         return self._encoding.positions(self._frame(X))

@@ -20,6 +20,10 @@ def checked_labels(y: Any) -> np.ndarray:
     require_target(y)
     if type(y) in (np.ndarray, np.memmap) and y.ndim == 1 and y.dtype.kind in "biuU":
         return np.asarray(y)
+    if hasattr(y, "isna"):  # pandas, whose nullable types scikit-learn fails on or makes floats
+        if np.any(y.isna()):
+            raise ValueError("Input y contains NaN, or other missing labels.")
+        y = y.to_numpy() if y.ndim == 1 else y
     labels = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
     labels = labels.toarray() if sparse.issparse(labels) else labels
     if labels.ndim == 2 and labels.shape[1] == 1:

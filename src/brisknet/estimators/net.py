@@ -24,7 +24,7 @@ max_iter, batch_size, learning_rate_init : number or "auto"
         Decoupled from the gradient, as in AdamW. "auto" is 0 for your own layers.
     augment : "auto", None, "shift", "flip" or a sequence of those two
         Random shifts by up to 1/14 of each axis, and mirroring of the last one. "auto" shifts
-        if the layers were chosen for you, and never flips.
+        if the layers were chosen for you, unless signals are aligned, and never flips.
     input_shape : tuple of int, optional
         Reshapes 2-D input. Other input must match it.
     channels_first : bool, default=False

@@ -27,6 +27,7 @@ from brisknet.backends.rows import (
 )
 from brisknet.checks import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of, sequence_of
 from brisknet.estimators import defaults, parameters
+from brisknet.estimators.alignment import are_aligned
 from brisknet.estimators.grids import find_axes
 from brisknet.estimators.inputs import Data, Request, flattened
 from brisknet.estimators.trainable import Trainable
@@ -44,6 +45,7 @@ from brisknet.training.rescaling import (
     scaling_for_features,
 )
 from brisknet.training.schedules import CURVES
+from brisknet.training.shards import Shards
 from brisknet.training.state import TrainingState
 from brisknet.training.statistics import Survey
 
@@ -151,9 +153,13 @@ class Stack(Trainable):
         shape = (self.n_features_in_,) if self._was_flat else self._axes.given
         return replace(super()._for_export(), shape=shape, channels_first=self._axes.channels_first)
 
-    def _choices(self, n_rows: int) -> defaults.Choices:
+    def _choices(self, n_rows: int, is_partial: bool = False) -> defaults.Choices:
         return defaults.choose_recipe(
-            self._training.model.architecture, n_rows, self.layers is None
+            self._training.model.architecture,
+            self._axes.rank,
+            n_rows,
+            self.layers is None,
+            is_partial,
         )
 
     def _rows(
@@ -171,12 +177,20 @@ class Stack(Trainable):
         )
         return self._rows(X, augment or (), self._training.rescaling.features)
 
-    def _architecture(self, n_rows: int = 0) -> Architecture:
+    def _choose_layers(self, data: Data, shards: Shards) -> tuple[Layer, ...]:
+        axes, is_aligned = self._axes, False
+        if axes.rank == 1:
+            y = data.y[shards.ours]
+            is_aligned = shards.ranks.first(
+                are_aligned(data.X, y, self._strata(y) is not None, axes)
+            )
+        return defaults.choose_layers(axes, len(data.y), is_aligned)
+
+    def _architecture(self, chosen_layers: tuple[Layer, ...] = ()) -> Architecture:
         axes = self._axes
-        if self.layers is not None:
-            layers = tuple(self.layers)
-        else:
-            layers = defaults.choose_layers(axes, n_rows) if n_rows else self._network.layers
+        layers = chosen_layers or tuple(
+            self._network.layers if self.layers is None else self.layers
+        )
         shape = axes.shape
         if axes.rank and len(with_channel_axis(layers, shape)) != axes.rank + 1:
             shape = (*axes.grid, axes.channels)
@@ -213,7 +227,8 @@ class Stack(Trainable):
     def _start(
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
-        architecture, axes = self._architecture(len(data.y)), self._axes
+        chosen_layers = self._choose_layers(data, survey.shards) if self.layers is None else ()
+        architecture, axes = self._architecture(chosen_layers), self._axes
         self._point_out_habits(self.layers or ())
         model = Model(architecture, self._dtype(np.float32))
         initialise(model, random)
@@ -237,7 +252,7 @@ class Stack(Trainable):
         self._network._scaling = before_layers
 
     def _recipe(self, n_rows: int, is_partial: bool) -> Recipe:
-        choices = self._choices(n_rows)
+        choices = self._choices(n_rows, is_partial)
         schedule = chosen(self.learning_rate, "one_cycle")
         # A stream has no end for a curve to aim at, and is best taken at a gentler rate.
         is_flat = is_partial and schedule in CURVES
@@ -251,5 +266,7 @@ class Stack(Trainable):
             decay=chosen(self.weight_decay, choices.weight_decay if self.solver == "adam" else 0.0),
             smoothing=chosen(getattr(self, "label_smoothing", 0.0), choices.label_smoothing),
             stops_on_plateau=self.early_stopping,
+            # Accuracy can stay level for many epochs, as it does while a rare class is learned.
+            heeds_validation_loss=self.scoring is None,
             warns_at_limit=False,
         )

@@ -16,7 +16,7 @@ from brisknet.estimators.inputs import Data, Request, opened, require_target
 from brisknet.estimators.labels import LabelCoding, checked_labels
 from brisknet.estimators.learner import Learner
 from brisknet.training.rescaling import scaling_for_targets
-from brisknet.training.statistics import Survey
+from brisknet.training.validation import level_of
 
 BOTH_SIGNS = np.array([-1, 1], np.float32)
 
@@ -173,6 +173,8 @@ class Regressor(RegressorMixin, Learner):
         is_plain = type(y) is np.ndarray and y.dtype == np.float64 and y.ndim == 1
         if not (is_plain and np.isfinite(y).all()):
             y = y.toarray() if sparse.issparse(y) else y
+            if np.asarray(y).dtype.kind in "mM" and np.isnat(np.asarray(y)).any():
+                raise ValueError("Input y contains NaT.")
             y = check_array(y, ensure_2d=False, dtype=(np.float64, np.float32), input_name="y")
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
@@ -205,8 +207,11 @@ class Regressor(RegressorMixin, Learner):
     def _target_scaling(self, data: Data, always: bool) -> Scaling | None:
         if self._output()[1]:
             return None
-        survey = Survey(data.y.reshape(len(data.y), -1), data.sample_weights, self._platform())
-        return scaling_for_targets(survey, always)
+        y, level = (
+            data.y.reshape(len(data.y), -1),
+            level_of(self.loss, getattr(self, "quantile", None)),
+        )
+        return scaling_for_targets(y, data.sample_weights, self._platform(), always, level)
 
     def _objective(self) -> Objective:
         if self.loss != "huber":

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from brisknet.io import notation
 from brisknet.io.cells import StoredNumber
 from brisknet.io.spelling import Spelling
+from brisknet.tables import notation
 from brisknet.tables.values import NOT_A_NUMBER, TRUTH, are_whole
 
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?")
@@ -39,9 +39,7 @@ class _Column:
         return np.asarray(self.is_marked_missing | blanks)
 
     def own_notation(self) -> str | None:
-        """The notation that reads more of the column than the other does, if one does."""
-        counts = {name: (~np.isnan(values)).sum() for name, values in (self.readings or {}).items()}
-        return max(counts, key=counts.__getitem__) if len(set(counts.values())) > 1 else None
+        return notation.prevailing(self.readings or {})
 
 
 class Parser:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from sklearn.base import is_regressor
 
 from brisknet.checks import one_of
 from brisknet.estimators.inputs import rows_of
@@ -46,6 +47,8 @@ def decision_boundary(
 ) -> Axes:
     """Any fitted classifier's regions on two features, shaded by "classes" or "probabilities"."""
     one_of("classes", "probabilities").check("response", response)
+    if is_regressor(model):
+        raise ValueError("A decision boundary needs a classifier, and this model is a regressor.")
     points, classes = np.asarray(X, float), model.classes_
     if points.shape[1:] != (2,):
         raise ValueError(

@@ -1,5 +1,6 @@
 """How a whole table is read, as learned from the training rows."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +11,10 @@ import pandas as pd
 from brisknet.summary import format_table
 from brisknet.tables.features import Curve, Levels, curves_for_dates
 from brisknet.tables.kinds import infer_kind
-from brisknet.tables.values import as_keys, as_numbers, as_seconds, require_columns
+from brisknet.tables.reading import notation_of, read, unreadable
+from brisknet.tables.values import is_text, require_columns
 
-READERS = {"number": as_numbers, "date": as_seconds, "category": as_keys}
+FAR_ABOVE = 0.1  # training's share of gaps
 
 
 @dataclass(frozen=True)
@@ -24,35 +26,50 @@ class Column:
     note: str
     features: list[Curve | Levels]
     usual_gaps: float = 0.0
+    notation: str = ""
 
     @classmethod
     def of(cls, values: pd.Series, kind: str, note: str) -> "Column":
         name = str(values.name)
         if kind == "ignore":
             return cls(name, kind, note, [])
-        read: Any = READERS[kind](values)
+        notation = notation_of(values, kind)
+        found = read(values, kind, notation)
         if kind == "category":
             levels, missing = (
-                Levels.of(*read),
-                float(np.mean(np.array(read[1], object)[read[0]] == "")),
+                Levels.of(*found),
+                float(np.mean(np.array(found[1], object)[found[0]] == "")),
             )
             notes = [f"{len(levels.keys) + len(levels.rare_keys) - (missing > 0)} levels"]
             features: list[Curve | Levels] = [levels]
             gaps = missing + len(levels.rare_keys) / len(values)
         else:
-            features = [*curves_for_dates(read)] if kind == "date" else [Curve.of(read)]
-            gaps = missing = float(np.isnan(read).mean())
+            features = [*curves_for_dates(found)] if kind == "date" else [Curve.of(found)]
+            gaps = missing = float(np.isnan(found).mean())
             notes = []
         notes += [f"{missing:.1%} missing"] * (missing > 0)
-        return cls(name, kind, ", ".join(notes), features, gaps)
+        return cls(name, kind, ", ".join(notes), features, gaps, notation)
+
+    def read(self, values: pd.Series) -> Any:
+        return read(values, self.kind, self.notation)
 
     def count_gaps(self, values: pd.Series) -> int:
         """How many values are missing, unreadable, or levels that training did not have."""
-        read: Any = READERS[self.kind](values)
+        found = self.read(values)
         if not isinstance(levels := self.features[0], Levels):
-            return int(np.isnan(read).sum())
+            return int(np.isnan(found).sum())
         known = {*levels.keys, *levels.rare_keys} - {""}
-        return int(np.array([key not in known for key in read[1]])[read[0]].sum())
+        return int(np.array([key not in known for key in found[1]])[found[0]].sum())
+
+    def point_out_unreadable(self, values: pd.Series) -> None:
+        if self.kind != "category" and is_text(values):
+            strays = unreadable(values, self.kind, self.notation)
+            if len(strays) > (self.usual_gaps + FAR_ABOVE) * len(values):
+                warnings.warn(
+                    f"Column {self.name!r} has {len(strays):,} value(s) such as {strays.iloc[0]!r} "
+                    f"that are not a {self.kind} as training had them, and count as missing.",
+                    stacklevel=2,
+                )
 
 
 @dataclass(frozen=True)
@@ -103,9 +120,10 @@ class Encoding:
         found = np.empty((len(frame), sum(len(each.tables) for each in self.features)), np.float32)
         places = iter(found.T)
         for column, values in self.pair_with(frame):
-            read: Any = READERS[column.kind](values)
+            column.point_out_unreadable(values)
+            plain = column.read(values)
             for feature in column.features:
-                for positions in feature.positions(read):
+                for positions in feature.positions(plain):
                     next(places)[:] = positions
         return found
 

@@ -5,15 +5,18 @@ import re
 import numpy as np
 import pandas as pd
 
-from brisknet.tables.values import as_keys, as_numbers, as_seconds, is_blank, is_text
+from brisknet.tables.reading import notation_of, unreadable
+from brisknet.tables.values import as_keys, as_numbers, is_blank, is_text
 
 KINDS = ("number", "category", "date", "ignore")
 LEAST_ROWS_FOR_IDENTIFIERS = 20
 MOST_UNREADABLE = 0.02
+MOST_STRAY_WORDS = 3
+# "order_no" names an identifier, but "no_of_orders" a count.
 NAMES_AN_IDENTIFIER = re.compile(
-    r"(^|[\W_])(id|index|idx|key|uuid|row|unnamed|no|nr|num|number)($|[\W_\d])", re.IGNORECASE
+    r"(^|[\W_])((id|index|idx|key|uuid|row|unnamed)($|[\W_\d])|(no|nr|num|number)\W*$)",
+    re.IGNORECASE,
 )
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 PADDED_CODE = re.compile(r"0\d+")
 
 
@@ -26,19 +29,22 @@ def _counts_rows(name: str, numbers: np.ndarray) -> bool:
     return (is_named or is_dense) and len(np.unique(numbers)) == len(numbers)
 
 
+def _is_written_as(kind: str, sample: pd.Series) -> bool:
+    """Nearly all of it, or else all but a word or two such as "unknown"."""
+    strays = unreadable(sample, kind, notation_of(sample, kind))
+    n_words = strays.nunique()
+    has_few_words = n_words <= MOST_STRAY_WORDS and sample.nunique() > n_words + 20
+    return len(strays) <= (0.5 if has_few_words else MOST_UNREADABLE) * len(sample)
+
+
 def _kind_of_text(values: pd.Series) -> tuple[str, str]:
     codes, keys = as_keys(values)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         sample = values.iloc[:: 1 + len(values) // 2000]
-        if (
-            ISO_DATE.match(keys[codes[0]])
-            and np.isnan(as_seconds(sample)).mean() <= MOST_UNREADABLE
-        ):
-            return "date", ""
-        if np.isnan(as_numbers(sample)).mean() <= MOST_UNREADABLE and not any(
-            map(PADDED_CODE.fullmatch, keys)
-        ):
-            return "number", ""
+        if not any(map(PADDED_CODE.fullmatch, keys)):
+            for kind in ("number", "date"):
+                if _is_written_as(kind, sample):
+                    return kind, ""
     counts = np.bincount(codes)
     if len(codes) >= LEAST_ROWS_FOR_IDENTIFIERS and np.mean(counts[codes] == 1) > 0.9:
         is_prose = np.mean([len(key.split()) for key in keys[:1000]]) >= 2.5

@@ -16,8 +16,7 @@ from brisknet.training.schedules import CYCLE_ENDS
 from brisknet.training.state import Plateau
 from brisknet.training.trainer import DivergenceError, Fit
 
-# Further than this, a temperature mostly reflects that no held-out row was wrong.
-TEMPERATURES = (0.5, 4.0)
+TEMPERATURES = (0.5, 20.0)
 # These names are part of the checkpoint format.
 _IN_A_SNAPSHOT = ("plateau", "has_gained", "has_ended")
 
@@ -95,8 +94,11 @@ def calibrate(fits: Sequence[Fit]) -> None:
     if not held:
         return
 
+    # As in Platt's scaling: n rows that are all right only show that about 1 in n may be wrong.
+    smoothing = 2 / (sum(len(logits) for _, logits in held) + 2)
+
     def loss(temperature: float) -> float:
-        return sum(validation.mean_loss(logits / temperature) for validation, logits in held)
+        return sum(each.mean_loss(logits / temperature, smoothing) for each, logits in held)
 
     temperature = minimize_scalar(loss, bounds=TEMPERATURES, options={"xatol": 0.01}).x
     for fit in fits:

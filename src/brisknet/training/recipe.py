@@ -11,8 +11,8 @@ class Recipe:
     """`rule` is None for L-BFGS.
 
     Training stops after more than `patience` epochs without a gain of `tolerance`: in the
-    validation score with `early_stopping`, else in the loss. The loss is reported times
-    `loss_factor`.
+    validation score with `early_stopping`, else in the loss. With `heeds_validation_loss`, a fall
+    in that is a gain too, and settles ties. The loss is reported times `loss_factor`.
     """
 
     rule: Rule | None
@@ -27,6 +27,7 @@ class Recipe:
     tolerance: float = 0.0
     patience: float = math.inf
     early_stopping: bool = False
+    heeds_validation_loss: bool = False
     decay: float = 0.0
     smoothing: float = 0.0
     stops_on_plateau: bool = True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from brisknet.backends import Platform
 from brisknet.backends.contract import Model
 from brisknet.backends.rows import Scaling
 from brisknet.training.statistics import Survey
@@ -13,7 +14,9 @@ LEAST_GOOD_SIZE, GREATEST_GOOD_SIZE = 0.1, 20.0
 LEAST_PIXELS = 64
 # Past this many deviations from zero, a float32 bias cannot cancel an offset precisely enough.
 FLOAT32_OFFSET_LIMIT = 1e3
+COARSE_OFFSET_LIMIT = 3e4  # for data that is float32 itself, and so no finer than that bias
 FLOAT32_MOST_DECADES = 15
+DEVIATIONS_BETWEEN_OUTER_DECILES = 2.563  # of a normal distribution
 
 
 def is_well_scaled(survey: Survey) -> bool:
@@ -28,7 +31,9 @@ def standardising(survey: Survey, shift: np.ndarray, spread: np.ndarray) -> Scal
 
 def _standardised(survey: Survey) -> Scaling:
     mean, deviation = survey.moments()
-    return standardising(survey, mean, np.where(deviation > 0, deviation, np.abs(mean)))
+    # A sum of shares, say, is constant but for its rounding.
+    varies = deviation > 2 * np.finfo(survey.dtype).eps * np.abs(mean)
+    return standardising(survey, mean, np.where(varies, deviation, np.abs(mean)))
 
 
 def scaling_for_features(survey: Survey) -> Scaling:
@@ -52,13 +57,22 @@ def scaling_for_channels(survey: Survey, always: bool) -> Scaling | None:
     return _standardised(survey)
 
 
-def scaling_for_targets(survey: Survey, always: bool) -> Scaling | None:
-    moments = survey.moments()
+def scaling_for_targets(
+    y: np.ndarray, weights: np.ndarray | None, platform: Platform, always: bool, level: float | None
+) -> Scaling | None:
+    """`level` is the quantile that a robust loss aims at: outliers must not set its scale."""
+    survey = Survey(y, weights, platform)
+    centre, spread = moments = survey.moments()
     is_bad = always | (moments.root_mean_square > GREATEST_GOOD_SIZE)
-    is_bad |= (moments.deviation > 0) & (moments.deviation < LEAST_GOOD_SIZE)
+    is_bad |= (spread > 0) & (spread < LEAST_GOOD_SIZE)
     if not is_bad.any():
         return None
-    return standardising(survey, is_bad * moments.mean, is_bad * moments.deviation)
+    if level is not None:
+        levels = [0.1, level, 0.9]
+        low, centre, high = np.quantile(y, levels, 0, weights=weights, method="inverted_cdf")
+        usual = high / DEVIATIONS_BETWEEN_OUTER_DECILES - low / DEVIATIONS_BETWEEN_OUTER_DECILES
+        spread = np.where(usual > 0, usual, spread)
+    return standardising(survey, is_bad * centre, is_bad * spread)
 
 
 @dataclass(frozen=True)
@@ -75,9 +89,10 @@ class Rescaling:
         for scaling, is_coarse in ((self.features, features_are_float32), (self.targets, False)):
             if scaling is None:
                 continue
-            is_far = np.abs(scaling.shift * scaling.factor).max() > FLOAT32_OFFSET_LIMIT
+            limit = COARSE_OFFSET_LIMIT if is_coarse else FLOAT32_OFFSET_LIMIT
+            is_far = np.abs(scaling.shift * scaling.factor).max() > limit
             is_extreme = np.abs(np.log10(scaling.factor)).max() > FLOAT32_MOST_DECADES
-            if is_extreme or (is_far and not is_coarse):
+            if is_extreme or is_far:
                 return np.dtype(np.float64)
         return dtype
 

@@ -32,7 +32,7 @@ class Survey:
     ) -> None:
         """X is this rank's shard, and `weights` are those of all rows."""
         shards = shards or Shards.of(X.shape[0])
-        self.X, self.dtype, self._ranks = X, least_precision(X.dtype), shards.ranks
+        self.X, self.dtype, self.shards = X, least_precision(X.dtype), shards
         self._weights, self._total_weight = None, float(shards.ends[-1])
         if weights is not None:
             weights = weights / weights.max()
@@ -46,9 +46,9 @@ class Survey:
 
     def _sums(self, scaling: Scaling | None) -> ColumnSums:
         ours = self._backend.column_sums(Rows(self.X, scaling), self._weights)
-        if self._ranks.count == 1:
+        if self.shards.ranks.count == 1:
             return ours
-        return ColumnSums.combined(np.array(self._ranks.gather(ours)))
+        return ColumnSums.combined(np.array(self.shards.ranks.gather(ours)))
 
     def by_channel(self, channels: int, channels_first: bool) -> "Survey":
         """The same, with all the columns of each channel taken as one."""

@@ -80,6 +80,18 @@ def _has_stalled(fit: Fit, rate: float) -> bool:
     return False
 
 
+def _is_best_on_validation(fit: Fit) -> bool:
+    recipe, plateau, scores = fit.recipe, fit.state.plateau, fit.val_scores
+    is_best = plateau.observe(scores[-1], recipe.tolerance)
+    if not recipe.heeds_validation_loss:
+        return is_best
+    *earlier, loss = fit.state.history["val_loss"][-len(scores) :]
+    if loss <= min(earlier, default=math.inf) - recipe.tolerance:
+        plateau.stale_epochs = 0
+    rivals = (each for each, score in zip(earlier, scores, strict=False) if score == plateau.best)
+    return scores[-1] == plateau.best and loss < min(rivals, default=math.inf)
+
+
 def _judge_epoch(fit: Fit, loss: float, rate: float) -> bool:
     """Record an epoch, and give whether it diverged and left the best earlier one to keep."""
     state, recipe = fit.state, fit.recipe
@@ -93,7 +105,7 @@ def _judge_epoch(fit: Fit, loss: float, rate: float) -> bool:
         message = f"{DivergenceError(recipe)} The best weights before that are kept."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return True
-    elif state.plateau.observe(fit.val_scores[-1], recipe.tolerance):
+    elif _is_best_on_validation(fit):
         fit.best[:] = state.model.state
     return False
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,12 @@ from brisknet.backends.rows import Labels, Rows
 from brisknet.formulas.activations import logistic
 from brisknet.training.shards import Selection
 
-# The quantile of the best constant guess, for losses that do not aim at the mean.
-MEDIAN_LOSSES = ("absolute_error", "huber")
 BLOCK_VALUES = 2**18
+
+
+def level_of(loss: str, quantile: Any) -> Any:
+    """The quantile of the best constant guess, or None for a loss that aims at the mean."""
+    return {"quantile": quantile, "absolute_error": 0.5, "huber": 0.5}.get(loss)
 
 
 class Scores(NamedTuple):
@@ -80,12 +83,13 @@ class Validation:
     def _mean(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(np.einsum("i,i...", self._weights, values) / self._weights.sum())
 
-    def _losses(self, outputs: np.ndarray, part: slice) -> np.ndarray:
+    def _losses(self, outputs: np.ndarray, part: slice, smoothing: float = 0.0) -> np.ndarray:
         y = take(self._targets, part, outputs.dtype)
-        return np.asarray(loss_terms(self._objective, outputs, y, outputs.dtype)[0])
+        objective = replace(self._objective, smoothing=smoothing) if smoothing else self._objective
+        return np.asarray(loss_terms(objective, outputs, y, outputs.dtype)[0])
 
-    def mean_loss(self, outputs: np.ndarray) -> float:
-        losses = [self._losses(outputs[part], part) for part in self._blocks]
+    def mean_loss(self, outputs: np.ndarray, smoothing: float = 0.0) -> float:
+        losses = [self._losses(outputs[part], part, smoothing) for part in self._blocks]
         return float(self._mean(np.concatenate(losses)))
 
     def _score(self, outputs: np.ndarray, loss: float) -> np.ndarray | float:
@@ -98,8 +102,7 @@ class Validation:
         if not self._is_regression:
             return self._mean(((outputs > 0) == targets.values).all(axis=1))
         y = take(targets, slice(None), np.dtype(np.float64))
-        if name == "quantile" or name in MEDIAN_LOSSES:
-            level = self._objective.setting if name == "quantile" else 0.5
+        if (level := level_of(name, self._objective.setting)) is not None:
             guess = np.quantile(y, level, axis=0, weights=self._weights, method="inverted_cdf")
             return _explained(
                 np.array(loss), np.array(self.mean_loss(np.broadcast_to(guess, y.shape)))

@@ -5,6 +5,7 @@ with NaN where the text is not in that notation.
 """
 
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,9 @@ MONTH_NAMED = (
     rf"(?:[A-Za-z]+,? )?(?:{DAY}[- /]{MONTH}|{MONTH}[- /]{DAY}),?[- /](?:\d\d){{1,2}}{TIME}"
 )
 
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
+DURATION = r"(?:\d+ days?,? )?\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?"
+
+DAY_FIRST, MONTH_FIRST, CLOCK = "day first", "month first", "clock"
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -88,3 +91,17 @@ def read_dates(texts: pd.Series, date_format: str | None) -> dict[str, np.ndarra
             plain, _microseconds(texts, fits, format="mixed", dayfirst=order == DAY_FIRST)
         )
     return readings
+
+
+def read_clock(texts: pd.Series) -> np.ndarray:
+    """Times of day and durations, in seconds."""
+    texts = texts.where(texts.str.fullmatch(DURATION))
+    texts = texts.str.replace(r"^([^:]*:\d\d)$", r"\1:00", regex=True)
+    return np.asarray(pd.to_timedelta(texts, errors="coerce").dt.total_seconds(), np.float64)
+
+
+def prevailing(readings: Mapping[str, np.ndarray]) -> str | None:
+    """The notation that reads more than any other does, if one does."""
+    counts = {name: np.count_nonzero(~np.isnan(values)) for name, values in readings.items()}
+    best = [name for name, count in counts.items() if count == max(counts.values())]
+    return best[0] if len(best) == 1 < len(counts) else None

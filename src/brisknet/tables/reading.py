@@ -1,0 +1,59 @@
+"""A column's values as its kind, also where they are text such as "$5,126" or "31/01/2024"."""
+
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brisknet.tables import notation
+from brisknet.tables.values import as_keys, as_numbers, as_seconds, is_blank, is_text
+
+PLAIN_READERS: dict[str, Callable[[pd.Series], Any]] = {
+    "number": as_numbers,
+    "date": as_seconds,
+    "category": as_keys,
+}
+
+
+def _texts(values: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each row's position among the distinct texts. Numbers are empty there."""
+    codes, distinct = pd.factorize(values)
+    texts = ["" if isinstance(each, Number) else str(each).strip() for each in (*distinct, "")]
+    return codes, pd.Series(texts, dtype="string[pyarrow]")
+
+
+def _readings(texts: pd.Series, kind: str) -> dict[str, np.ndarray]:
+    if kind == "date":
+        return {name: each / 1e6 for name, each in notation.read_dates(texts, None).items()}
+    return notation.read_numbers(texts) | {notation.CLOCK: notation.read_clock(texts)}
+
+
+def read(values: pd.Series, kind: str, written: str = "") -> Any:
+    """`written` is the notation of any text. Without one, that must be plain or ISO 8601."""
+    plain = PLAIN_READERS[kind](values)
+    if not (written and is_text(values)):
+        return plain
+    codes, texts = _texts(values)
+    found = _readings(texts, kind)[written][codes]
+    return np.where(np.isfinite(found), found, plain)
+
+
+def unreadable(values: pd.Series, kind: str, written: str = "") -> pd.Series:
+    """The values that are there, but are not a number or a date."""
+    return values[np.isnan(read(values, kind, written)) & ~is_blank(values)]
+
+
+def notation_of(values: pd.Series, kind: str) -> str:
+    """The one that the text shows, if it needs one. 1,234 alone has thousands, as in Python."""
+    if kind not in ("number", "date") or not is_text(values):
+        return ""
+    n_unread = len(unreadable(values, kind))
+    if not n_unread:
+        return ""
+    readings = _readings(_texts(values)[1], kind)
+    first, second, *_ = readings
+    is_open = kind == "date" and not np.array_equal(readings[first], readings[second], True)
+    chosen = notation.prevailing(readings) or ("" if is_open else first)
+    return chosen if len(unreadable(values, kind, chosen)) < n_unread else ""
