@@ -179,12 +179,12 @@ def test_labels_are_scored_as_they_were_trained(labels):
     assert run_json("evaluate", "o.brisk", "odd.csv")["accuracy"] == 1
 
 
-def test_a_decimal_mark_carries_over_only_to_files_of_the_same_separator(rng):
+def test_a_decimal_mark_carries_over_unless_the_separator_speaks_against_it(rng):
     table = pd.DataFrame({"kg": rng.uniform(1, 3, 150).round(3), "at": "12:30"})
     table.loc[::2, "at"] = [f"{hour % 24}:{hour % 60:02}" for hour in range(75)]
     table.assign(y=10 * table.kg).to_csv("german.csv", sep=";", decimal=",", index=False)
     run_json("train", "german.csv", "--target", "y", "-o", "m.brisk")
-    for text in ("kg;at\n1,125;9:15\n", "kg,at\n1.125,9:15\n"):
+    for text in ("kg;at\n1,125;9:15\n", "kg\tat\n1,125\t9:15\n", "kg,at\n1.125,9:15\n"):
         Path("one.csv").write_text(text)
         assert float(predictions("one.csv").prediction[0]) == pytest.approx(11.25, abs=1)
 

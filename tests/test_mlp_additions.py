@@ -293,3 +293,10 @@ def test_missing_targets_of_pandas_types_are_refused_and_booleans_stay_so():
         MLPClassifier().fit(X, pd.Series(["a", "b", None], dtype="string"))
     flags = pd.Series([True, False, True], dtype="boolean")
     assert MLPClassifier().fit(X, flags).predict(X).dtype == bool
+
+
+def test_a_quantile_in_the_tail_sets_the_scale(rng):
+    X = rng.normal(size=(2000, 2))
+    y = np.where(X[:, 0] > 1.5, 5000, rng.random(2000))
+    model = MLPRegressor("quantile", quantile=0.95, random_state=0).fit(X, y)
+    assert metrics.d2_pinball_score(y, model.predict(X), alpha=0.95) > 0.7

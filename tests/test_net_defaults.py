@@ -43,3 +43,9 @@ def test_early_stopping_goes_on_while_only_the_loss_shows_a_rare_class(seed, rng
     y = rng.random(7000) < special.expit(X[:, 0] + X[:, 1] - 4)
     model = NetClassifier(early_stopping=True, random_state=seed).fit(X[:2000], y[:2000])
     assert roc_auc_score(y[2000:], model.predict_proba(X[2000:])[:, 1]) > 0.7
+
+
+def test_a_few_rows_with_fine_detail_are_followed(rng):
+    y, turn = rng.integers(2, size=1400), 10 * np.sqrt(rng.random(1400))
+    X = turn[:, None] * np.column_stack([np.cos(turn + np.pi * y), np.sin(turn + np.pi * y)])
+    assert NetClassifier(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.95

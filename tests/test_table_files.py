@@ -179,7 +179,7 @@ def test_a_value_called_total_is_kept(read):
 
 
 def test_a_quoted_cell_may_span_lines(read):
-    found = read('a,b\n"one,\n""two""",1\n"x\ny\nz",2\nlast,3\n')
+    found = read('a,b\n"one,\n""two""",1\n"x\ny\nz" ,2\nlast,3\n')
     assert found.a.tolist() == ['one,\n"two"', "x\ny\nz", "last"]
 
 

@@ -14,6 +14,7 @@ import brisknet
 from brisknet import Network, TabularClassifier, TabularRegressor
 from brisknet.layers import Dense
 from brisknet.layers.embedding import Embedding
+from brisknet.tables.encoding import Encoding
 from brisknet.training.splitting import folds
 from helpers import assert_backends_agree, shop
 
@@ -233,3 +234,9 @@ def test_a_few_rows_that_are_all_right_do_not_make_it_certain():
     X, X_test, y, y_test = train_test_split(X, y, train_size=30, stratify=y, random_state=0)
     model = TabularClassifier(random_state=0).fit(X, y)
     assert log_loss(y_test, model.predict_proba(X_test)) < 0.3
+
+
+def test_several_words_among_numbers_and_a_few_codes_stay_levels(rng):
+    wards = rng.choice([*map(str, range(100, 125)), "ER", "ICU"], 300)
+    X = pd.DataFrame({"ward": wards, "answers": rng.choice(["1,1", "1,10", "2,5"], 300)})
+    assert [each.kind for each in Encoding.of(X, {}, has_names=True).columns] == ["category"] * 2

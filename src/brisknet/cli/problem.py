@@ -22,7 +22,7 @@ from brisknet.training.splitting import hold_out
 TEST_FRACTION = 0.2
 MOST_NUMBERED_CLASSES = 20
 ROWS_PER_NUMBERED_CLASS = 20
-LEAST_DISTINCT_ROWS = 20
+LEAST_DISTINCT_ROWS, MOST_COPIES = 100, 10
 
 
 @dataclass(frozen=True)
@@ -123,16 +123,6 @@ def _column_types(settings: Sequence[str], names: list[str]) -> dict[str, str]:
     return {require_columns([name], names)[0]: kind for name, kind in pairs}
 
 
-def _copies(features: pd.DataFrame) -> np.ndarray | None:
-    """A number that copies of a row share, if there are any, and too much variety for chance."""
-    codes, distinct = pd.factorize(pd.util.hash_pandas_object(features, index=False))
-    # Groups cost a split its even classes, which a stray copy is not worth.
-    if not LEAST_DISTINCT_ROWS <= len(distinct) <= 0.99 * len(codes):
-        return None
-    possible_rows = math.prod(map(int, features.nunique()))
-    return codes if possible_rows > len(codes) ** 2 else None
-
-
 def _table_problem(options: TrainOptions) -> Problem:
     options.refuse(
         ("layers", "image_size", "augment", "grid_rank", "channels_first"),
@@ -171,12 +161,6 @@ def _table_problem(options: TrainOptions) -> Problem:
     if group:
         codes, keys = as_keys(stored[group])
         extra["group"] = np.unique(keys, return_inverse=True)[1][codes]
-    elif (copies := _copies(frame[features])) is not None:
-        tell(
-            f"{len(copies) - copies.max() - 1:,} row(s) repeat the features of others. "
-            "Copies stay on one side of every split."
-        )
-        extra["group"] = copies
     if order:
         if frame[order].dtype.kind not in "iufM" or frame[order].isna().any():
             raise ValueError(f"--split-by needs a number or a date in every row of {order!r}.")
@@ -206,6 +190,23 @@ def _later_rows(
         tell(f"Warning: {n_new:,} later row(s) are not scored: earlier rows lack their classes.")
         is_late &= np.isin(y, y[is_early])
     return np.flatnonzero(is_early), np.flatnonzero(is_late)
+
+
+def _copies(features: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
+    """A number that the copies of a row share, unless they are few, or chance explains them."""
+    rows = pd.concat([features, pd.Series(y, features.index)], axis=1, ignore_index=True)
+    codes, distinct = pd.factorize(pd.util.hash_pandas_object(rows, index=False))
+    # A row that keeps coming up is a common case, which new data will have too.
+    is_common = np.bincount(codes)[codes] > MOST_COPIES
+    codes = np.where(is_common, len(distinct) + np.arange(len(y)), codes)
+    n_copies = len(y) - len(np.unique(codes))
+    # Groups cost a split its even classes, which a stray copy is not worth.
+    if len(distinct) < LEAST_DISTINCT_ROWS or n_copies < len(y) / 100:
+        return None
+    if math.prod(map(int, features.nunique())) < len(y) ** 2:
+        return None
+    tell(f"{n_copies:,} row(s) are copies of others, and stay on their side of the split.")
+    return codes
 
 
 def read_labelled(options: TrainOptions) -> Problem:
@@ -244,6 +245,7 @@ def read_problem(options: TrainOptions) -> Problem:
         if options.split_by and data.extra is not None:
             rows, held = _later_rows(data.extra["order"].to_numpy(), groups, strata)
         else:
+            groups = _copies(data.X, y) if problem.source and groups is None else groups
             rows, held = hold_out(
                 len(y), TEST_FRACTION, np.random.RandomState(options.seed), strata, groups
             )

@@ -15,8 +15,6 @@ MANY_ROWS = 2000
 BUDGET = 1.25e13  # multiply-adds in a fit's forward passes: about two minutes on two cores
 WANTED_STEPS = 4000
 LEAST_EPOCHS, USUAL_EPOCHS, MOST_EPOCHS = 2, 20, 300
-# As with a prior, the fewer flat rows there are, the more weight decay must keep them from being
-# memorised.
 DECAY_TIMES_ROWS, LEAST_DECAY, MOST_DECAY = 1500, 0.1, 3.0
 
 
@@ -81,8 +79,13 @@ def choose_layers(axes: Axes, n_rows: int, is_aligned: bool) -> tuple[Layer, ...
     return (*layers, *last_stage, GlobalAvgPool(), Dropout(0.1))
 
 
+def decay_against_noise(n_rows: int) -> float:
+    """As with a prior, the fewer flat rows there are, the more it takes to keep to their trend."""
+    return min(max(DECAY_TIMES_ROWS / n_rows, LEAST_DECAY), MOST_DECAY)
+
+
 def choose_recipe(
-    architecture: Architecture, rank: int, n_rows: int, chose_layers: bool, is_stream: bool
+    architecture: Architecture, rank: int, n_rows: int, chose_layers: bool
 ) -> Choices:
     """Users' own layers get no regularisation that they did not ask for."""
     least_batch, most_batch = (16, 128) if architecture.has_grids else (64, 256)
@@ -95,8 +98,7 @@ def choose_recipe(
     if not chose_layers:
         return Choices(epochs, batch_size, rate=0.003)
     if not architecture.has_grids:
-        decay = 0 if is_stream else DECAY_TIMES_ROWS / n_rows
-        return Choices(epochs, batch_size, 0.003, min(max(decay, LEAST_DECAY), MOST_DECAY))
+        return Choices(epochs, batch_size, rate=0.003, weight_decay=LEAST_DECAY)
     is_aligned = rank == 1 and GlobalAvgPool() not in architecture.layers
     augment = () if is_aligned else ("shift",)
     return Choices(

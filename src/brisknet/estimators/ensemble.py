@@ -92,7 +92,7 @@ class Ensemble(Learner):
         names = [column.name for column in self._encoding.columns]
         # scikit-learn does not count numbers such as 2020 as names, but they may be in any order.
         is_named = _has_names(X) and hasattr(self, "feature_names_in_")
-        is_numbered = list(frame) != list(map(str, range(frame.shape[1]))) and {*names} <= {*frame}
+        is_numbered = isinstance(X, pd.DataFrame) and {*names} <= {*frame}
         if is_named or is_numbered:
             return frame
         if frame.shape[1] != self.n_features_in_:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -26,8 +26,7 @@ from brisknet.backends.rows import (
     least_precision,
 )
 from brisknet.checks import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of, sequence_of
-from brisknet.estimators import defaults, parameters
-from brisknet.estimators.alignment import are_aligned
+from brisknet.estimators import defaults, parameters, probes
 from brisknet.estimators.grids import find_axes
 from brisknet.estimators.inputs import Data, Request, flattened
 from brisknet.estimators.trainable import Trainable
@@ -74,7 +73,13 @@ class Stack(Trainable):
         "channels_first": BOOLEAN,
         "grid_rank": one_of(None, 1, 2, 3),
     }  # fmt: skip
-    _SAVED_PRIVATELY: ClassVar = (*Trainable._SAVED_PRIVATELY, "_axes", "_input_size", "_was_flat")
+    _SAVED_PRIVATELY: ClassVar = (
+        *Trainable._SAVED_PRIVATELY,
+        "_axes",
+        "_input_size",
+        "_was_flat",
+        "_least_decay",
+    )
 
     max_iter: int | str = "auto"
     learning_rate: str = "auto"
@@ -153,13 +158,9 @@ class Stack(Trainable):
         shape = (self.n_features_in_,) if self._was_flat else self._axes.given
         return replace(super()._for_export(), shape=shape, channels_first=self._axes.channels_first)
 
-    def _choices(self, n_rows: int, is_partial: bool = False) -> defaults.Choices:
+    def _choices(self, n_rows: int) -> defaults.Choices:
         return defaults.choose_recipe(
-            self._training.model.architecture,
-            self._axes.rank,
-            n_rows,
-            self.layers is None,
-            is_partial,
+            self._training.model.architecture, self._axes.rank, n_rows, self.layers is None
         )
 
     def _rows(
@@ -177,14 +178,22 @@ class Stack(Trainable):
         )
         return self._rows(X, augment or (), self._training.rescaling.features)
 
-    def _choose_layers(self, data: Data, shards: Shards) -> tuple[Layer, ...]:
-        axes, is_aligned = self._axes, False
-        if axes.rank == 1:
-            y = data.y[shards.ours]
-            is_aligned = shards.ranks.first(
-                are_aligned(data.X, y, self._strata(y) is not None, axes)
-            )
-        return defaults.choose_layers(axes, len(data.y), is_aligned)
+    def _probe(self, data: Data, shards: Shards, test: Callable[[probes.Sample], bool]) -> bool:
+        y = data.y[shards.ours]
+        sample = probes.Sample.of(data.X, y, are_classes=self._strata(y) is not None)
+        return shards.ranks.first(sample is not None and test(sample))
+
+    def _choose_layers(self, data: Data, shards: Shards, is_stream: bool) -> tuple[Layer, ...]:
+        """And the least weight decay that suits them."""
+        axes, n_rows = self._axes, len(data.y)
+        decay = defaults.decay_against_noise(n_rows)
+        may_decay = not (axes.rank or is_stream) and decay > defaults.LEAST_DECAY
+        if may_decay and not self._probe(data, shards, probes.has_fine_detail):
+            self._least_decay = decay
+        is_aligned = axes.rank == 1 and self._probe(
+            data, shards, lambda sample: probes.are_aligned(sample, axes)
+        )
+        return defaults.choose_layers(axes, n_rows, is_aligned)
 
     def _architecture(self, chosen_layers: tuple[Layer, ...] = ()) -> Architecture:
         axes = self._axes
@@ -227,7 +236,9 @@ class Stack(Trainable):
     def _start(
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
-        chosen_layers = self._choose_layers(data, survey.shards) if self.layers is None else ()
+        self._least_decay, chosen_layers = 0.0, tuple[Layer, ...]()
+        if self.layers is None:
+            chosen_layers = self._choose_layers(data, survey.shards, request.is_partial)
         architecture, axes = self._architecture(chosen_layers), self._axes
         self._point_out_habits(self.layers or ())
         model = Model(architecture, self._dtype(np.float32))
@@ -252,18 +263,19 @@ class Stack(Trainable):
         self._network._scaling = before_layers
 
     def _recipe(self, n_rows: int, is_partial: bool) -> Recipe:
-        choices = self._choices(n_rows, is_partial)
+        choices = self._choices(n_rows)
         schedule = chosen(self.learning_rate, "one_cycle")
         # A stream has no end for a curve to aim at, and is best taken at a gentler rate.
         is_flat = is_partial and schedule in CURVES
         gentleness = 3 if is_flat or schedule not in CURVES else 1
         automatic_rate = (0.03 if self.solver == "sgd" else choices.rate) / gentleness
+        automatic_decay = max(choices.weight_decay, self._least_decay) * (self.solver == "adam")
         return replace(
             self._common_recipe(n_rows, choices.batch_size),
             rate=chosen(self.learning_rate_init, automatic_rate),
             schedule="constant" if is_flat else schedule,
             epochs=chosen(self.max_iter, choices.epochs),
-            decay=chosen(self.weight_decay, choices.weight_decay if self.solver == "adam" else 0.0),
+            decay=chosen(self.weight_decay, automatic_decay),
             smoothing=chosen(getattr(self, "label_smoothing", 0.0), choices.label_smoothing),
             stops_on_plateau=self.early_stopping,
             # Accuracy can stay level for many epochs, as it does while a rare class is learned.

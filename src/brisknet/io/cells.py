@@ -2,8 +2,8 @@
 
 import csv
 import datetime
-import functools
 import itertools
+import re
 import warnings
 import zipfile
 from collections import Counter
@@ -61,9 +61,14 @@ def _filled(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if any(map(str.strip, row[1])))
 
 
-def _is_well_quoted(strict_reader: Iterator[list[str]]) -> bool:
+def _is_well_quoted(lines: Iterable[str], separator: str) -> bool:
+    """Whether each closing quote ends its cell, but for spaces."""
+    padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|\s*$)')
+    lines = [padding.sub("", line) for line in lines]
     try:
-        return bool(next(strict_reader))
+        return bool(
+            next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        )
     except csv.Error:
         return False
 
@@ -72,9 +77,8 @@ def text_rows(path: Path, separator: str, encoding: str | None) -> Iterator[Row]
     # The reader takes a last line without its line end, so a quote that is still open is caught by
     # following the file with a line that must come back as a row of its own.
     end = "\x04"
-    split = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
     lines, again = itertools.tee(itertools.chain(_text_lines(path, encoding), [end]))
-    reader, line = split(lines), 1
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
     try:
         for cells in reader:
             if cells == [end]:
@@ -84,7 +88,7 @@ def text_rows(path: Path, separator: str, encoding: str | None) -> Iterator[Row]
             if reader.line_num == line:
                 next(again)
             elif not _is_well_quoted(
-                split([*itertools.islice(again, reader.line_num + 1 - line)], strict=True)
+                itertools.islice(again, reader.line_num + 1 - line), separator
             ):
                 raise csv.Error(
                     f"a quote that opens here takes in the rows up to line {reader.line_num}. "

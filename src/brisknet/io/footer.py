@@ -7,7 +7,7 @@ from brisknet.io.cells import Row
 MOST_ROWS = 6
 TOTAL = re.compile(
     r"(grand )?(totals?|sum)|gesamt(ergebnis|summe)?|summe|total g[eé]n[eé]ral|total geral"
-    r"|totale( complessivo)?|(eind)?totaal|suma|summa|razem|(общий )?итого?|[合总総][计計]",
+    r"|totale( complessivo)?|(eind)?totaal|razem|(общий )?итого?|[合总総][计計]",
     re.IGNORECASE,
 )
 OTHER_SUMMARY = re.compile("average|mean|median|count|min(imum)?|max(imum)?", re.IGNORECASE)

@@ -46,7 +46,10 @@ class Parser:
     """Reads one file's chunks. `habits` gives the notation by kind, where the file is silent."""
 
     def __init__(self, path: Path, spelling: Spelling, habits: Mapping[str, str]) -> None:
-        self._path, self._spelling, self._habits = path, spelling, habits
+        self._path, self._spelling, self._habits = path, spelling, dict(habits)
+        is_foreign = (spelling.sep, habits.get("number")) in ((",", ","), (";", "."))
+        if is_foreign and spelling.sep != habits.get("separator"):
+            del self._habits["number"]  # this separator goes with the other decimal mark
         self._shown: dict[str, set[str]] = {"number": set(), "date": set()}
         self._used: dict[str, str] = {}
 
@@ -55,11 +58,7 @@ class Parser:
         """What this file showed, for reading others like it."""
         shown = {kind: min(names) for kind, names in self._shown.items() if len(names) == 1}
         shown |= {"number": self._spelling.decimal} if self._spelling.decimal else {}
-        return {self._habit_name(kind): name for kind, name in shown.items()}
-
-    def _habit_name(self, kind: str) -> str:
-        """A decimal mark goes with a separator: a file with another one came from elsewhere."""
-        return kind + (self._spelling.sep or "") * (kind == "number")
+        return shown | {"separator": self._spelling.sep or ""}
 
     def parse(self, chunk: pd.DataFrame, kinds: Mapping[str, str], is_strict: bool) -> pd.DataFrame:
         """`kinds` are "number", "date" or "text". Unless `is_strict`, unreadable is missing."""
@@ -122,9 +121,7 @@ class Parser:
             return names[0]
         shown, earlier = self._shown[column.kind], self._used.get(column.name)
         chosen = (
-            chosen
-            or earlier
-            or (min(shown) if len(shown) == 1 else self._habits.get(self._habit_name(column.kind)))
+            chosen or earlier or (min(shown) if len(shown) == 1 else self._habits.get(column.kind))
         )
         is_plain = (
             column.kind == "number"

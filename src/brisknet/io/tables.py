@@ -129,9 +129,9 @@ class TableFile:
         typed[texts] = self.parser.parse(
             typed[texts].astype(object).fillna(""), as_written, is_strict
         )
-        return (
-            typed.mask(typed.isin(spelling.missing_numbers)) if spelling.missing_numbers else typed
-        )
+        for name in typed.select_dtypes(exclude=bool) if spelling.missing_numbers else ():
+            typed[name] = typed[name].mask(typed[name].isin(spelling.missing_numbers))
+        return typed
 
     def stored(self) -> pd.DataFrame:
         return pd.concat(self.chunks())

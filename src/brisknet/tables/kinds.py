@@ -11,12 +11,13 @@ from brisknet.tables.values import as_keys, as_numbers, is_blank, is_text
 KINDS = ("number", "category", "date", "ignore")
 LEAST_ROWS_FOR_IDENTIFIERS = 20
 MOST_UNREADABLE = 0.02
-MOST_STRAY_WORDS = 3
+MOST_CODES = 20
 # "order_no" names an identifier, but "no_of_orders" a count.
 NAMES_AN_IDENTIFIER = re.compile(
     r"(^|[\W_])((id|index|idx|key|uuid|row|unnamed)($|[\W_\d])|(no|nr|num|number)\W*$)",
     re.IGNORECASE,
 )
+DIGIT = re.compile(r"\d")
 PADDED_CODE = re.compile(r"0\d+")
 
 
@@ -29,21 +30,22 @@ def _counts_rows(name: str, numbers: np.ndarray) -> bool:
     return (is_named or is_dense) and len(np.unique(numbers)) == len(numbers)
 
 
-def _is_written_as(kind: str, sample: pd.Series) -> bool:
-    """Nearly all of it, or else all but a word or two such as "unknown"."""
-    strays = unreadable(sample, kind, notation_of(sample, kind))
-    n_words = strays.nunique()
-    has_few_words = n_words <= MOST_STRAY_WORDS and sample.nunique() > n_words + 20
-    return len(strays) <= (0.5 if has_few_words else MOST_UNREADABLE) * len(sample)
+def _is_written_as(kind: str, sample: pd.Series, has_many_values: bool) -> bool:
+    """Few values do well enough as levels, and in another notation are as likely to be codes."""
+    strays = unreadable(sample, kind, notation_of(sample, kind) if has_many_values else "")
+    # One word, such as "unknown", loses nothing by counting as missing. Several would merge.
+    is_one_word = has_many_values and strays.nunique() == 1
+    return len(strays) <= (0.5 if is_one_word else MOST_UNREADABLE) * len(sample)
 
 
 def _kind_of_text(values: pd.Series) -> tuple[str, str]:
     codes, keys = as_keys(values)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         sample = values.iloc[:: 1 + len(values) // 2000]
+        has_many_values = sum(map(bool, map(DIGIT.search, keys[:1000]))) > MOST_CODES
         if not any(map(PADDED_CODE.fullmatch, keys)):
             for kind in ("number", "date"):
-                if _is_written_as(kind, sample):
+                if _is_written_as(kind, sample, has_many_values):
                     return kind, ""
     counts = np.bincount(codes)
     if len(codes) >= LEAST_ROWS_FOR_IDENTIFIERS and np.mean(counts[codes] == 1) > 0.9:

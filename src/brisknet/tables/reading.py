@@ -48,7 +48,7 @@ def unreadable(values: pd.Series, kind: str, written: str = "") -> pd.Series:
 def notation_of(values: pd.Series, kind: str) -> str:
     """The one that the text shows, if it needs one. 1,234 alone has thousands, as in Python."""
     if kind not in ("number", "date") or not is_text(values):
-        return ""
+        return notation.CLOCK * (kind == "number" and values.dtype.kind == "m")
     n_unread = len(unreadable(values, kind))
     if not n_unread:
         return ""

@@ -68,7 +68,7 @@ def scaling_for_targets(
     if not is_bad.any():
         return None
     if level is not None:
-        levels = [0.1, level, 0.9]
+        levels = [min(level / 2, 0.1), level, max(0.5 + level / 2, 0.9)]
         low, centre, high = np.quantile(y, levels, 0, weights=weights, method="inverted_cdf")
         usual = high / DEVIATIONS_BETWEEN_OUTER_DECILES - low / DEVIATIONS_BETWEEN_OUTER_DECILES
         spread = np.where(usual > 0, usual, spread)
