@@ -60,6 +60,14 @@ def test_training_on_idx_files(tmp_path):
     assert "Dense(64)" in run("info", "m.brisk").stdout
 
 
+def test_folders_named_by_numbers_can_be_a_regression(tmp_path):
+    for row in range(40):
+        (tmp_path / "data" / str(row % 4)).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4), 50 * (row % 4)).save(f"data/{row % 4}/{row}.png")
+    found = run_json("train", "data", "--task", "regression", "--layers", "", "-o", "m.brisk")
+    assert min(found["r2"], run_json("evaluate", "m.brisk", "data")["r2"]) > 0.99
+
+
 def test_training_on_folders_of_images_stores_their_size(tmp_path):
     for row in range(300):
         folder = tmp_path / ("train" if row < 250 else "test") / f"digit {LABELS[row]}"
@@ -76,6 +84,7 @@ def test_training_on_folders_of_images_stores_their_size(tmp_path):
     assert "digit 7" in result.stdout and "Iteration" not in result.stdout
     assert float(result.stdout.split("Network")[1].split("%")[0]) > 85
     assert run_json("info", "m.brisk")["input_shape"] == [12, 12]
+    assert "is for arrays" in run("train", "train", "--channels-first").stderr
     header, *rows = run("predict", "m.brisk", "test").stdout.splitlines()
     assert (header, len(rows)) == ("file,prediction", 50)
     accuracy = np.mean([row.split("/")[0] == row.split(",")[1] for row in rows])

@@ -124,6 +124,12 @@ def test_one_picture_saved_in_many_ways_loads_alike(tmp_path):
         )
 
 
+def test_dim_pictures_of_16_bits_keep_their_levels(tmp_path):
+    levels = np.arange(120, dtype=np.uint16).reshape(10, 12)
+    Image.fromarray(levels).save(tmp_path / "dim.png")
+    np.testing.assert_allclose(datasets.load_images(tmp_path)[0][0], levels / 257, rtol=1e-6)
+
+
 def test_labels_colour_transparency_and_strays(tmp_path):
     for folder in ("cats/2020", "dogs", ".thumbnails", "__MACOSX", "empty"):
         (tmp_path / folder).mkdir(parents=True)

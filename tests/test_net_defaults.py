@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from scipy import special
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, load_digits
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 from brisknet import NetClassifier, NetRegressor
-from brisknet.layers import GlobalAvgPool
+from brisknet.layers import BatchNorm, Dense, GlobalAvgPool
+
+DIGITS = load_digits()
 
 
 def peaks(centres, widths, rng):
@@ -49,3 +51,47 @@ def test_a_few_rows_with_fine_detail_are_followed(rng):
     y, turn = rng.integers(2, size=1400), 10 * np.sqrt(rng.random(1400))
     X = turn[:, None] * np.column_stack([np.cos(turn + np.pi * y), np.sin(turn + np.pi * y)])
     assert NetClassifier(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.95
+
+
+def test_images_whose_position_is_the_target_are_not_shifted(rng):
+    centres = rng.uniform(6.5, 9.5, (300, 2))
+    down, across = (np.exp(-((np.arange(16) - each[:, None]) ** 2) / 3) for each in centres.T)
+    X = down[:, :, None] * across[:, None]
+    model = NetRegressor(max_iter=15, random_state=0).fit(X[:200], centres[:200])
+    assert model.score(X[200:], centres[200:]) > 0.95
+
+
+def test_a_short_fit_predicts_with_the_statistics_of_its_last_weights(backend):
+    X, y = DIGITS.data[:128], DIGITS.target[:128]
+    layers = [Dense(8, "identity"), BatchNorm()]
+    model = NetClassifier(layers, max_iter=5, batch_size=64, learning_rate_init=0.1, random_state=0)
+    normalised = model.set_params(backend=backend).fit(X, y).transform(X)
+    np.testing.assert_allclose(normalised.mean(axis=0), model.network_.biases[1], atol=1e-3)
+
+
+def test_batch_normalisation_refuses_lone_rows_and_ignores_those_without_weight():
+    X, y = DIGITS.data[:300], DIGITS.target[:300]
+    with pytest.raises(ValueError, match="one row at a time"):
+        NetClassifier().partial_fit(DIGITS.images[:1], y[:1], classes=y)
+    model = NetClassifier([Dense(32), BatchNorm()], max_iter=20, random_state=0)
+    weights = np.arange(300) % 3 > 0
+    model.fit(np.where(weights[:, None], X, -999), y, weights)
+    assert model.score(X, y) > 0.9
+
+
+def test_smoothing_does_not_drown_a_rare_class(rng):
+    X, y = rng.normal(size=(1000, 4, 4)), np.arange(1000) < 5
+    X[y] += 3
+    probabilities = NetClassifier(max_iter=10, random_state=0).fit(X, y).predict_proba(X)
+    assert probabilities[~y, 1].mean() < y.mean()
+
+
+def test_large_counts_are_learned(rng):
+    y = rng.poisson(2 * DIGITS.data.sum(axis=1))
+    assert NetRegressor([], loss="poisson").fit(DIGITS.images, y).score(DIGITS.images, y) > 0.75
+
+
+def test_sgd_trains_a_wide_regression_at_its_automatic_rate():
+    X = DIGITS.images.repeat(4, axis=1).repeat(4, axis=2)[:500]
+    y = X.mean(axis=(1, 2))
+    assert NetRegressor([], solver="sgd", random_state=0).fit(X, y).score(X, y) > 0.99

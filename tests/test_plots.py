@@ -7,6 +7,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -147,3 +148,13 @@ def test_a_tabular_model_and_the_notebook_view():
     shown = model._repr_mimebundle_()["text/html"]
     assert "&lt;i&gt;" in shown and "Each of 1 members" in shown
     assert "Total" not in TabularRegressor()._repr_mimebundle_()["text/html"]
+
+
+def test_a_grid_laid_out_otherwise_is_refused_and_sparse_rows_are_drawn(rng):
+    X, y = rng.random((20, 3, 6, 6)), np.arange(20) % 2
+    model = NetClassifier([Conv2D(2, 3)], channels_first=True, max_iter=1).fit(X, y)
+    with pytest.raises(ValueError, match=r"fitted on \(3, 6, 6\)"):
+        plot.activations(model, X[0].T)
+    flat = sparse.csr_array(X.reshape(20, -1))
+    assert plot.activations(model, flat[[0]]).axes
+    assert plot.mistakes(model, flat, y).axes

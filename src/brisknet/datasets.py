@@ -30,7 +30,8 @@ def load_images(
     y holds the names of the sub-folders, or is None if there are none. X is uint8, of shape
     (n, height, width, 3), or (n, height, width) if all are grey. Pictures are turned upright, put
     on white if transparent, and stretched to `size`: a side, or (height, width). By default that
-    is their usual size, shrunk to at most 96 x 96 pixels' worth.
+    is their usual size, shrunk to at most 96 x 96 pixels' worth. Dim 16-bit pictures make X
+    float32, on the same scale.
     """
     from brisknet.io.images import read_images
 

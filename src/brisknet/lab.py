@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
@@ -103,6 +104,7 @@ def sweep(
         raise ValueError("sweep needs at least one depth and one width.")
 
     X, y = opened(X), opened(y)
+    X = X.tocsr() if sparse.issparse(X) else X
     X, y = X if hasattr(X, "shape") else np.asarray(X), np.asarray(y)
     require_rows("y", y, X.shape[0])
     last = last_step(estimator)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from brisknet.cli.data import Data, holds_images, is_table, read_arrays
 from brisknet.cli.output import tell
-from brisknet.cli.scores import as_labels
+from brisknet.cli.scores import as_labels, as_targets
 from brisknet.io.spelling import Spelling
 from brisknet.io.tables import TableFile, TableSource
 from brisknet.tables.kinds import KINDS
@@ -93,6 +93,7 @@ def _array_problem(options: TrainOptions) -> Problem:
     if holds_images(options.data):
         from brisknet.io.images import read_images
 
+        options.refuse(["channels_first"], "is for arrays, and not for PNG and JPEG images")
         size = options.image_size
         data, test = Data(*read_images(options.data, (size, size) if size else None)[:2]), None
     else:
@@ -105,7 +106,7 @@ def _array_problem(options: TrainOptions) -> Problem:
             else "Add an array y."
         )
         raise ValueError(f"{options.data} has no labels. {advice}")
-    y = data.y if options.task == "regression" else as_labels(data.y)
+    y = as_targets(data.y) if options.task == "regression" else as_labels(data.y)
     return Problem(
         options.task or infer_task(y),
         Data(data.X, y),

@@ -37,6 +37,11 @@ def as_labels(y: np.ndarray) -> np.ndarray:
     return y.argmax(axis=1) if is_one_hot else y
 
 
+def as_targets(y: np.ndarray) -> np.ndarray:
+    """A regression's, which are text if they were folders' names."""
+    return y if y.dtype.kind in "biuf" else y.astype(float)
+
+
 def class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each label's position among the classes, whether it came as a number or as text."""
     codes, keys = as_keys(pd.Series(as_labels(y)))
@@ -133,6 +138,7 @@ def score(
     model: Any, y: np.ndarray, outputs: np.ndarray, baselines: dict[str, np.ndarray] | None = None
 ) -> Report:
     """`baselines` are other predictors' outputs, to be shown beside the model's."""
+    y = y if hasattr(model, "classes_") else as_targets(y)
     fields = figures(model, y, outputs)
     others = {name: figures(model, y, each) for name, each in (baselines or {}).items()}
     for each in others.values():

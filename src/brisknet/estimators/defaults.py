@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from brisknet.architecture import Architecture
 from brisknet.estimators.grids import Axes
 from brisknet.layers import Activation, BatchNorm, Dense, Dropout, GlobalAvgPool, Layer, MaxPool
@@ -16,6 +18,7 @@ BUDGET = 1.25e13  # multiply-adds in a fit's forward passes: about two minutes o
 WANTED_STEPS = 4000
 LEAST_EPOCHS, USUAL_EPOCHS, MOST_EPOCHS = 2, 20, 300
 DECAY_TIMES_ROWS, LEAST_DECAY, MOST_DECAY = 1500, 0.1, 3.0
+SMOOTHING = 0.05
 
 
 class Style(NamedTuple):
@@ -52,7 +55,7 @@ def _halve(grid: list[int]) -> Sizes:
 
 
 def choose_layers(axes: Axes, n_rows: int, is_aligned: bool) -> tuple[Layer, ...]:
-    """A global average forgets where things are, so it does not suit signals that are aligned."""
+    """A global average forgets where things are, so it does not suit aligned examples."""
     if not axes.rank:
         return (Dense(128 if n_rows < MANY_ROWS else 256),) * 2
     style, grid = STYLES[axes.rank], list(axes.grid)
@@ -84,9 +87,17 @@ def decay_against_noise(n_rows: int) -> float:
     return min(max(DECAY_TIMES_ROWS / n_rows, LEAST_DECAY), MOST_DECAY)
 
 
-def choose_recipe(
-    architecture: Architecture, rank: int, n_rows: int, chose_layers: bool
-) -> Choices:
+def sgd_rate(architecture: Architecture, is_regression: bool) -> float:
+    """A squared error curves more steeply with each input to the output layer."""
+    return min(0.03, 2 / architecture.parameters[-1].fan_in) if is_regression else 0.03
+
+
+def smoothing_for(shares: np.ndarray) -> float:
+    """Little enough that the share it gives each class does not drown the rarest one's own."""
+    return min(SMOOTHING, 0.1 * len(shares) * float(shares.min()))
+
+
+def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -> Choices:
     """Users' own layers get no regularisation that they did not ask for."""
     least_batch, most_batch = (16, 128) if architecture.has_grids else (64, 256)
     batch_size = min(max(2 ** round(math.log2(max(n_rows / 200, 1))), least_batch), most_batch)
@@ -94,13 +105,11 @@ def choose_recipe(
     wanted = min(max(WANTED_STEPS * batch_size / n_rows, USUAL_EPOCHS), MOST_EPOCHS)
     epochs = max(round(min(wanted, BUDGET / (n_rows * architecture.multiply_adds))), LEAST_EPOCHS)
     if not architecture.layers:
-        return Choices(epochs, batch_size, rate=0.05)
+        return Choices(epochs, batch_size, min(max(8 / architecture.n_inputs, 0.01), 0.05))
     if not chose_layers:
         return Choices(epochs, batch_size, rate=0.003)
     if not architecture.has_grids:
         return Choices(epochs, batch_size, rate=0.003, weight_decay=LEAST_DECAY)
-    is_aligned = rank == 1 and GlobalAvgPool() not in architecture.layers
-    augment = () if is_aligned else ("shift",)
     return Choices(
-        epochs, batch_size, 0.01, weight_decay=0.05, label_smoothing=0.05, augment=augment
+        epochs, batch_size, 0.01, weight_decay=0.05, label_smoothing=SMOOTHING, augment=("shift",)
     )

@@ -103,6 +103,10 @@ class Preparing(Continuing):
         rows, held = self._split(data, groups, request, backend)
         if ranks.count > 1 and not self.shuffle:
             rows = shards.interleaved(rows)
+        if self._training.model.architecture.n_running and data.sample_weights is not None:
+            # Rows without weight would still count in batch normalisation's statistics.
+            counts = data.sample_weights[rows] > 0
+            rows = rows[counts] if 0 < counts.sum() < len(rows) else rows
         recipe, weighted = self._weighted_recipe(data, rows, request)
         fit = self._new_fit(weighted, shards, rows, recipe, backend)
         if given:

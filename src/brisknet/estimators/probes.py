@@ -1,17 +1,22 @@
 """Quick looks at a sample of the data, for the choices that its shape cannot settle."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from brisknet.estimators import defaults
 from brisknet.estimators.grids import Axes
+from brisknet.estimators.inputs import Data
 from brisknet.formulas.augmentation import reach
 from brisknet.threads import SERIAL_BLAS
+from brisknet.training.shards import Shards
 
 LEAST_ROWS, MOST_ROWS, MOST_VALUES = 10, 1000, 2**21
 PENALTIES = np.logspace(-3, 2, 6)  # for each input
-TELLING_LOSS = 0.35  # of the targets' variance
+# Shifts must cost this share of the targets' variance; or double a regression's error, and more.
+TELLING_LOSS, SLIGHT_LOSS = 0.35, 0.02
 NEIGHBOURS, NEIGHBOURS_LEAD = 3, 0.75
 
 
@@ -50,22 +55,54 @@ class Sample(NamedTuple):
         return Sample(np.asarray(X, float), _standardised(targets.astype(float)))
 
 
-def are_aligned(sample: Sample, axes: Axes) -> bool:
-    """Whether the usual shifts would hide much of what a linear model finds in these signals."""
-    (flat, targets), (length,) = sample, axes.grid
-    signals = flat.reshape(len(flat), -1, length).mT if axes.channels_first else flat
-    signals = _standardised(signals.reshape(len(flat), length, -1))
-    shifts = np.random.default_rng(0).integers(-reach(length), reach(length) + 1, (len(flat), 1, 1))
-    moved = np.clip(np.arange(length)[:, None] + shifts, 0, length - 1)
-    shifted = np.take_along_axis(signals, moved, axis=1)
-    return _linear_error(shifted, targets) > _linear_error(signals, targets) + TELLING_LOSS
+def are_aligned(sample: Sample, axes: Axes, is_regression: bool) -> bool:
+    """Whether the usual shifts would hide much of what a linear model finds in these grids."""
+    (flat, targets), random = sample, np.random.default_rng(0)
+    grids = flat.reshape(len(flat), axes.channels, -1).mT if axes.channels_first else flat
+    shifted = grids = _standardised(grids.reshape(len(flat), *axes.grid, axes.channels))
+    for axis, length in enumerate(axes.grid, start=1):
+        shifts = random.integers(-reach(length), reach(length) + 1, len(flat))
+        moved = np.clip(np.arange(length) + shifts[:, None], 0, length - 1)
+        others = [each for each in range(1, grids.ndim) if each != axis]
+        shifted = np.take_along_axis(shifted, np.expand_dims(moved, others), axis)
+    error, shifted_error = _linear_error(grids, targets), _linear_error(shifted, targets)
+    loss = shifted_error - error
+    return loss > TELLING_LOSS or (is_regression and loss > error + SLIGHT_LOSS)
 
 
-def has_fine_detail(sample: Sample) -> bool:
-    """Whether a row's nearest neighbours predict it plainly better than a linear model does."""
+def is_noisy(sample: Sample) -> bool:
+    """Whether a row's nearest neighbours fail to predict it plainly better than a line does."""
     X, targets = _standardised(sample.X), sample.targets
     with SERIAL_BLAS:
         distances = np.einsum("ij,ij->i", X, X) - 2 * X @ X.T
     np.fill_diagonal(distances, np.inf)
     guesses = targets[np.argpartition(distances, NEIGHBOURS)[:, :NEIGHBOURS]].mean(axis=1)
-    return bool(np.mean((guesses - targets) ** 2) < NEIGHBOURS_LEAD * _linear_error(X, targets))
+    return bool(np.mean((guesses - targets) ** 2) >= NEIGHBOURS_LEAD * _linear_error(X, targets))
+
+
+def adaptations(
+    data: Data,
+    classes: np.ndarray | None,
+    shards: Shards,
+    axes: Axes,
+    is_regression: bool,
+    is_stream: bool,
+) -> dict[str, Any]:
+    """The `defaults.Choices` that this data overrules. The first rank's rows stand for all."""
+    found, decay = dict[str, Any](), defaults.decay_against_noise(len(data.y))
+
+    def shows(test: Callable[[Sample], bool]) -> bool:
+        sample = Sample.of(data.X, data.y[shards.ours], are_classes=classes is not None)
+        return shards.ranks.first(sample is not None and test(sample))
+
+    if not axes.rank:
+        may_decay = not is_stream and decay > defaults.LEAST_DECAY
+        return {"weight_decay": decay} if may_decay and shows(is_noisy) else {}
+    # Small shifts help to classify even those images that a linear model needs aligned.
+    if (axes.rank == 1 or is_regression) and shows(
+        lambda each: are_aligned(each, axes, is_regression)
+    ):
+        found["augment"] = ()
+    if classes is not None and not is_stream:
+        found["label_smoothing"] = defaults.smoothing_for(np.bincount(classes) / len(classes))
+    return found

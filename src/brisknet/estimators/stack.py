@@ -2,12 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_regressor
 from sklearn.utils import check_array
 
 from brisknet.architecture import (
@@ -44,7 +45,6 @@ from brisknet.training.rescaling import (
     scaling_for_features,
 )
 from brisknet.training.schedules import CURVES
-from brisknet.training.shards import Shards
 from brisknet.training.state import TrainingState
 from brisknet.training.statistics import Survey
 
@@ -78,7 +78,7 @@ class Stack(Trainable):
         "_axes",
         "_input_size",
         "_was_flat",
-        "_least_decay",
+        "_adaptations",
     )
 
     max_iter: int | str = "auto"
@@ -159,9 +159,9 @@ class Stack(Trainable):
         return replace(super()._for_export(), shape=shape, channels_first=self._axes.channels_first)
 
     def _choices(self, n_rows: int) -> defaults.Choices:
-        return defaults.choose_recipe(
-            self._training.model.architecture, self._axes.rank, n_rows, self.layers is None
-        )
+        architecture, chose_layers = self._training.model.architecture, self.layers is None
+        choices = defaults.choose_recipe(architecture, n_rows, chose_layers)
+        return choices._replace(**self._adaptations) if chose_layers else choices
 
     def _rows(
         self, X: Any, augment: Sequence[str] | str = (), scaling: Scaling | None = None
@@ -177,23 +177,6 @@ class Stack(Trainable):
             chosen(self.augment, self._choices(n_training_rows).augment) if n_training_rows else ()
         )
         return self._rows(X, augment or (), self._training.rescaling.features)
-
-    def _probe(self, data: Data, shards: Shards, test: Callable[[probes.Sample], bool]) -> bool:
-        y = data.y[shards.ours]
-        sample = probes.Sample.of(data.X, y, are_classes=self._strata(y) is not None)
-        return shards.ranks.first(sample is not None and test(sample))
-
-    def _choose_layers(self, data: Data, shards: Shards, is_stream: bool) -> tuple[Layer, ...]:
-        """And the least weight decay that suits them."""
-        axes, n_rows = self._axes, len(data.y)
-        decay = defaults.decay_against_noise(n_rows)
-        may_decay = not (axes.rank or is_stream) and decay > defaults.LEAST_DECAY
-        if may_decay and not self._probe(data, shards, probes.has_fine_detail):
-            self._least_decay = decay
-        is_aligned = axes.rank == 1 and self._probe(
-            data, shards, lambda sample: probes.are_aligned(sample, axes)
-        )
-        return defaults.choose_layers(axes, n_rows, is_aligned)
 
     def _architecture(self, chosen_layers: tuple[Layer, ...] = ()) -> Architecture:
         axes = self._axes
@@ -233,16 +216,33 @@ class Stack(Trainable):
                 stacklevel=2,
             )
 
+    def _initialise(self, model: Model, data: Data, random: np.random.RandomState) -> None:
+        # A linear model has no symmetry to break, and would keep noise wherever no row reaches.
+        if model.architecture.layers:
+            initialise(model, random)
+        if self._output()[1] == "exp":  # counts cannot be rescaled, so start at their mean
+            means = np.average(data.y, 0, data.sample_weights)
+            model.theta[model.architecture.parameters[-1].biases] = np.log(np.maximum(means, 1e-3))
+
     def _start(
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
-        self._least_decay, chosen_layers = 0.0, tuple[Layer, ...]()
+        self._adaptations, chosen_layers = dict[str, Any](), tuple[Layer, ...]()
         if self.layers is None:
-            chosen_layers = self._choose_layers(data, survey.shards, request.is_partial)
+            self._adaptations = probes.adaptations(
+                data,
+                self._strata(data.y),
+                survey.shards,
+                self._axes,
+                is_regressor(self),
+                request.is_partial,
+            )
+            is_aligned = "augment" in self._adaptations
+            chosen_layers = defaults.choose_layers(self._axes, len(data.y), is_aligned)
         architecture, axes = self._architecture(chosen_layers), self._axes
         self._point_out_habits(self.layers or ())
         model = Model(architecture, self._dtype(np.float32))
-        initialise(model, random)
+        self._initialise(model, data, random)
         peak = float(max(survey.highest.max(), -survey.lowest.min()))
         self._input_size = (min(float(np.sqrt(survey.mean_squares.mean())), peak), peak)
 
@@ -268,17 +268,29 @@ class Stack(Trainable):
         # A stream has no end for a curve to aim at, and is best taken at a gentler rate.
         is_flat = is_partial and schedule in CURVES
         gentleness = 3 if is_flat or schedule not in CURVES else 1
-        automatic_rate = (0.03 if self.solver == "sgd" else choices.rate) / gentleness
-        automatic_decay = max(choices.weight_decay, self._least_decay) * (self.solver == "adam")
+        architecture = self._training.model.architecture
+        automatic_rate = choices.rate
+        if self.solver == "sgd":
+            automatic_rate = defaults.sgd_rate(architecture, is_regressor(self))
+        recipe = self._common_recipe(n_rows, choices.batch_size)
+        needs_others = architecture.n_running and (
+            self.layers is None or not architecture.has_grids
+        )
+        if recipe.batch_size == 1 and needs_others and not self._training.steps:
+            raise ValueError(
+                "This network has BatchNorm, which learns nothing from one row at a time. "
+                "Give batches of several rows, or layers without it."
+            )
         return replace(
-            self._common_recipe(n_rows, choices.batch_size),
-            rate=chosen(self.learning_rate_init, automatic_rate),
+            recipe,
+            rate=chosen(self.learning_rate_init, automatic_rate / gentleness),
             schedule="constant" if is_flat else schedule,
             epochs=chosen(self.max_iter, choices.epochs),
-            decay=chosen(self.weight_decay, automatic_decay),
+            decay=chosen(self.weight_decay, choices.weight_decay * (self.solver == "adam")),
             smoothing=chosen(getattr(self, "label_smoothing", 0.0), choices.label_smoothing),
             stops_on_plateau=self.early_stopping,
             # Accuracy can stay level for many epochs, as it does while a rare class is learned.
             heeds_validation_loss=self.scoring is None,
+            settles_statistics=architecture.n_running > 0 and not is_partial,
             warns_at_limit=False,
         )

@@ -21,6 +21,7 @@ FORMATS = ("PNG", "JPEG")
 GREY_MODES = ("1", "L", "LA", "I", "I;16")
 TURNED_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 MOST_AUTOMATIC_SIDE = 96
+DIM_LEVELS = 64  # of 255: 16-bit pictures that use fewer would lose too much as whole numbers
 JUNK_FOLDERS = ("__MACOSX", "@eaDir")
 PART_NAMES = [
     re.compile(rf"(\w+[_-])?({names})([_ -]\w+)?", re.IGNORECASE)
@@ -111,7 +112,7 @@ def _pixels(path: Path, size: tuple[int, int]) -> np.ndarray:
         mode = "L" if image.mode in GREY_MODES else "RGB"
         if image.mode.startswith("I"):
             # Pillow would clip 16 bits to 8 instead of scaling them.
-            image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
+            image, mode = Image.fromarray(np.asarray(image, np.float32) / 257), "F"
         elif image.has_transparency_data:
             image = Image.alpha_composite(
                 Image.new("RGBA", image.size, "white"), image.convert("RGBA")
@@ -143,9 +144,14 @@ def load_pixels(paths: list[Path], size: tuple[int, int], channels: int | None) 
     """`size` is (height, width). Unless `channels` says, there are 3 if any picture has colour."""
     pictures = _each(lambda path: _pixels(path, size), paths)
     is_colour = any(each.ndim == 3 for each in pictures) if channels is None else channels == 3
-    X = np.empty((len(paths), *size, *[3] * is_colour), np.uint8)
+    peaks = [each.max() for each in pictures if each.dtype != np.uint8]
+    is_dim = bool(peaks) and np.median(peaks) < DIM_LEVELS
+    X = np.empty((len(paths), *size, *[3] * is_colour), np.float32 if is_dim else np.uint8)
     for row, pixels in enumerate(pictures):
-        X[row] = np.asarray(Image.fromarray(pixels).convert("RGB" if is_colour else "L"))
+        if pixels.ndim == 3 and not is_colour:
+            pixels = np.asarray(Image.fromarray(pixels).convert("L"))
+        pixels = pixels if is_dim or pixels.dtype == np.uint8 else pixels.round()
+        X[row] = np.atleast_3d(pixels) if is_colour else pixels
     return X
 
 

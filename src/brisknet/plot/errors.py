@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import sparse
 from sklearn.metrics import ConfusionMatrixDisplay, PredictionErrorDisplay, confusion_matrix
 
+from brisknet.estimators.inputs import opened
 from brisknet.estimators.labels import LabelCoding
 from brisknet.plot.insides import show_picture
 from brisknet.plot.style import BLUE, figure_for, literal
@@ -34,7 +36,7 @@ def _residuals(model: Any, X: Any, y: np.ndarray, fig: Figure | None) -> Figure:
 def _pictures(model: Any, X: Any) -> np.ndarray | None:
     """X as (n, height, width) or with three colours, if that is what it is."""
     axes = getattr(model, "_axes", None)
-    if axes is None or len(axes.given) == 1 or axes.rank not in (0, 2):
+    if axes is None or sparse.issparse(X) or len(axes.given) == 1 or axes.rank not in (0, 2):
         return None
     pictures = np.reshape(X, (-1, *axes.given))
     pictures = np.moveaxis(pictures, 1, -1) if axes.channels_first else pictures
@@ -74,7 +76,7 @@ def size_for_mistakes(n_classes: int) -> tuple[float, float]:
 
 def mistakes(model: Any, X: Any, y: Any, *, fig: Figure | None = None) -> Figure:
     """A confusion matrix beside the surest wrong answers; or for a regression, its residuals."""
-    y = np.asarray(y)
+    X, y = opened(X), np.asarray(opened(y))
     if not hasattr(model, "classes_"):
         return _residuals(model, X, y, fig)
     if y.ndim > 1:

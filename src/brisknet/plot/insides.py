@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import sparse
 
 from brisknet.layers import BatchNorm
 from brisknet.layers.base import flattened
@@ -126,7 +127,12 @@ def _responses(model: Any, x: Any) -> list[np.ndarray]:
     if hasattr(x, "to_frame"):
         x = x.to_frame().T.infer_objects()
     elif not hasattr(x, "columns"):
-        x = np.asarray(x).reshape(1, -1)
+        x = x.toarray() if sparse.issparse(x) else np.asarray(x)
+        given = getattr(model, "_axes", None) and model._axes.given
+        sides, wanted = ([n for n in shape if n > 1] for shape in (x.shape, given or ()))
+        if min(len(sides), len(wanted)) > 1 and sides != wanted:
+            raise ValueError(f"x has shape {x.shape}, but the model was fitted on {given}.")
+        x = x.reshape(1, -1)
     if hasattr(model, "steps"):
         x, model = model[:-1].transform(x) if len(model) > 1 else x, model[-1]
     rows = network._checked(x) if isinstance(model, Network) else model._rows(model._flat_rows(x))

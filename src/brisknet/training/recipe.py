@@ -28,6 +28,7 @@ class Recipe:
     patience: float = math.inf
     early_stopping: bool = False
     heeds_validation_loss: bool = False
+    settles_statistics: bool = False
     decay: float = 0.0
     smoothing: float = 0.0
     stops_on_plateau: bool = True

@@ -13,6 +13,9 @@ from brisknet.training.lazy import LazyStepper, pays_to_be_lazy
 from brisknet.training.paging import reading_ahead
 from brisknet.training.trainer import DivergenceError, Fit
 
+# After fewer steps, batch normalisation's averages still describe weights that have since moved.
+STEPS_TO_SETTLE, SETTLING_ROWS = 100, 256
+
 
 def _stepper_for(fit: Fit) -> Stepper:
     state, recipe, inputs = fit.state, fit.recipe, fit.examples.inputs
@@ -110,6 +113,21 @@ def _judge_epoch(fit: Fit, loss: float, rate: float) -> bool:
     return False
 
 
+def _settle_statistics(fit: Fit) -> None:
+    """Steps of no length, numbered from the first, make the averages afresh."""
+    stepper = fit.stepper or _stepper_for(fit)
+    batch, moments = fit.recipe.batch_size, fit.state.moments
+    assert moments is not None
+    rows, kept = fit.rows[: batch * -(-SETTLING_ROWS // batch)], moments.copy()
+    stretch = stepper.steps_per_run * batch
+    try:
+        moments[:] = 0  # or momentum would move the weights
+        for start in range(0, len(rows), stretch):
+            stepper.run(rows[start : start + stretch], 0.0, start // batch)
+    finally:
+        moments[:] = kept
+
+
 def train_by_epochs(fit: Fit) -> None:
     state, recipe, current = fit.state, fit.recipe, fit.state.model.state
     if recipe.early_stopping and fit.best is None:
@@ -131,6 +149,8 @@ def train_by_epochs(fit: Fit) -> None:
                 stacklevel=2,
             )
     if fit.best is None:
+        if recipe.settles_statistics and state.steps < STEPS_TO_SETTLE:
+            _settle_statistics(fit)
         return
     if state.plateau.best == -math.inf and state.moments is not None:
         message = "No epoch had a finite validation score, so the last weights are kept."
