@@ -8,7 +8,7 @@ import numpy as np
 
 import racing
 from brisknet import NetClassifier, datasets
-from brisknet.estimators.defaults import choose_recipe
+from brisknet.estimators.defaults import Traits, choose_recipe
 from brisknet.io.idx import read_idx_folder
 from brisknet.layers import Dense
 from training import Training
@@ -55,7 +55,7 @@ def main():
     if options.fashion:
         data = datasets.load_fashion_mnist(options.fashion)
         network, epochs, seconds = report("Fashion-MNIST", *data)
-        batch = choose_recipe(network._model.architecture, len(data[1]), True).batch_size
+        batch = choose_recipe(network._model.architecture, len(data[1]), Traits(), True).batch_size
         same = Workload("", "fashion", (28, 28, 1), network.layers, 10, batch, len(data[1]), epochs)
         lane = racing.Lane()
         lane.prepare(Training, "pytorch", "float32", same, options.fashion)

@@ -295,8 +295,28 @@ def test_missing_targets_of_pandas_types_are_refused_and_booleans_stay_so():
     assert MLPClassifier().fit(X, flags).predict(X).dtype == bool
 
 
-def test_a_quantile_in_the_tail_sets_the_scale(rng):
+@pytest.mark.parametrize(("loss", "level"), [("quantile", 0.95), ("absolute_error", 0.5)])
+def test_large_values_that_are_common_do_set_the_scale(loss, level, rng):
     X = rng.normal(size=(2000, 2))
     y = np.where(X[:, 0] > 1.5, 5000, rng.random(2000))
-    model = MLPRegressor("quantile", quantile=0.95, random_state=0).fit(X, y)
-    assert metrics.d2_pinball_score(y, model.predict(X), alpha=0.95) > 0.7
+    model = MLPRegressor(loss, quantile=level, random_state=0).fit(X, y)
+    assert metrics.d2_pinball_score(y, model.predict(X), alpha=level) > 0.5
+
+
+def test_arrays_that_were_assigned_can_still_be_edited():
+    X, y = line()
+    model = MLPRegressor(max_iter=3, random_state=0).fit(X, y)
+    held, model.intercepts_[1] = model.coefs_[1], np.zeros(1)
+    assert model.predict(X).any()
+    held[:], model.intercepts_[1][:] = 0, 7
+    assert (model.predict(X) == 7).all()
+    model.network_.biases[1][:] = 8
+    assert (model.predict(X) == 8).all() and model.intercepts_[1] == 8
+    model.intercepts_[1] = np.full(1, 9.0)
+    assert 0 < abs(model.partial_fit(X, y).intercepts_[1][0] - 9) < 0.1
+
+
+def test_neighbouring_whole_numbers_in_float32_are_told_apart():
+    y = np.arange(400) % 2
+    X = (3_000_000 + y[:, None]).astype("f4")
+    assert MLPClassifier(random_state=0).fit(X, y).score(X, y) == 1

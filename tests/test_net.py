@@ -231,7 +231,8 @@ def test_no_layers_is_linear_or_logistic_regression(solver):
     y[::7] ^= 1
     model, exact = (
         NetClassifier([], solver=solver, random_state=0).fit(X, y),
-        LogisticRegression(C=1e9).fit(X, y),
+        # Weights make the penalty vanish in every version, whereas its parameter was renamed.
+        LogisticRegression().fit(X, y, sample_weight=1e6),
     )
     np.testing.assert_allclose(model.predict_proba(X), exact.predict_proba(X), atol=0.01)
 

@@ -86,12 +86,21 @@ def test_smoothing_does_not_drown_a_rare_class(rng):
     assert probabilities[~y, 1].mean() < y.mean()
 
 
-def test_large_counts_are_learned(rng):
+@pytest.mark.parametrize("seed", range(5))
+def test_large_counts_are_learned(seed, rng):
     y = rng.poisson(2 * DIGITS.data.sum(axis=1))
-    assert NetRegressor([], loss="poisson").fit(DIGITS.images, y).score(DIGITS.images, y) > 0.75
+    model = NetRegressor([], loss="poisson", random_state=seed)
+    assert model.fit(DIGITS.images, y).score(DIGITS.images, y) > 0.75
 
 
 def test_sgd_trains_a_wide_regression_at_its_automatic_rate():
     X = DIGITS.images.repeat(4, axis=1).repeat(4, axis=2)[:500]
     y = X.mean(axis=(1, 2))
     assert NetRegressor([], solver="sgd", random_state=0).fit(X, y).score(X, y) > 0.99
+
+
+def test_weight_decay_follows_the_rows_of_each_fit(rng):
+    X = rng.normal(size=(3000, 10))
+    model = NetRegressor(max_iter=1, warm_start=True).fit(X[:200], X[:200, 0])
+    decays = [model._recipe(*each).decay for each in ((200, False), (3000, False), (200, True))]
+    assert decays == [3, 0.5, 0.1]

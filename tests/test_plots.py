@@ -8,6 +8,7 @@ from matplotlib import pyplot
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,7 +23,7 @@ from brisknet import (
     plot,
 )
 from brisknet.layers import BatchNorm, Conv1D, Conv2D, Conv3D, Dense, MaxPool, Residual
-from brisknet.plot.style import BLUE, RED, new_figure
+from brisknet.plot.style import BLUE, RED, literals, new_figure
 from helpers import line, shop
 
 HOSTILE = np.array([r"$\bad{$ and $5", "<b>_x", "_hidden"])
@@ -158,3 +159,45 @@ def test_a_grid_laid_out_otherwise_is_refused_and_sparse_rows_are_drawn(rng):
     flat = sparse.csr_array(X.reshape(20, -1))
     assert plot.activations(model, flat[[0]]).axes
     assert plot.mistakes(model, flat, y).axes
+
+
+def test_long_labels_stay_apart():
+    labels = [f"Customer segment {each} (retail, online)" for each in ("A", "B", "B2", "long " * 9)]
+    short = literals([*labels, "other"], 20)
+    assert len(set(short)) == 5 and max(map(len, short)) <= 24
+    assert " A " in short[0] and short[-1] == "other"
+
+
+def test_frames_keep_their_column_names_and_row_labels(rings):
+    X = pd.DataFrame(rings[1], index=range(1000, 1200), columns=["a", "b"])
+    y = pd.DataFrame({"ring": rings[2]})
+    by_name = make_column_transformer((StandardScaler(), ["b", "a"]))
+    model = make_pipeline(by_name, LogisticRegression()).fit(X, y.ring)
+    assert len(plot.decision_boundary(model, X, y).collections) == 3
+    rows = [text for text in rendered(plot.mistakes(model, X, y)) if text.startswith("Row ")]
+    named = [int(text[4:].split(":")[0]) for text in rows]
+    assert (
+        len(named) == 9
+        and (model.predict(X.loc[named]) != y.ring.iloc[np.array(named) - 1000]).all()
+    )
+
+
+def test_a_sample_of_many_rows_has_every_class(rng):
+    X, y = rng.normal(size=(10_000, 3)), np.arange(10_000) % 2
+    drawn = plot.features(MLPClassifier(4, max_iter=1).fit(X, y), X, y).collections
+    assert min(len(each.get_offsets()) for each in drawn) > 2000
+
+
+def test_weights_are_drawn_in_the_units_that_they_were_trained_in():
+    X, y = line()
+    models = [
+        MLPRegressor(max_iter=2, scale=True, random_state=0).fit(X * each, y) for each in (1, 1000)
+    ]
+    np.testing.assert_allclose(
+        *(plot.filters(each).axes[0].images[0].get_array() for each in models)
+    )
+
+
+def test_scores_of_any_size_fit_their_cells():
+    results = pd.DataFrame({"depth": [1], "width": [4], "score": [-1.4e12], "score_std": [2e11]})
+    assert "-1.4e+12\n\N{PLUS-MINUS SIGN} 2e+11" in rendered(plot.sweep(results))

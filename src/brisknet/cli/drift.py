@@ -1,13 +1,11 @@
 """Noticing that a column has far more gaps than it had in training."""
 
-import math
 from collections import Counter
 from typing import Any
 
 import pandas as pd
 
 from brisknet.cli.output import tell
-from brisknet.tables.encoding import FAR_ABOVE
 
 GAPS = {
     "category": "missing or unseen",
@@ -32,8 +30,7 @@ class Drift:
         findings = []
         for column in self._encoding.used if self._encoding and self._n_rows else ():
             share, usual = self._gaps[column.name] / self._n_rows, column.usual_gaps
-            by_chance = 3 * math.sqrt(usual * (1 - min(usual, 1)) / self._n_rows)
-            if share > usual + by_chance + FAR_ABOVE:
+            if column.are_unusual(self._gaps[column.name], self._n_rows):
                 findings.append(
                     f"Column {column.name!r} is {share:.0%} {GAPS[column.kind]}, "
                     f"against {usual:.0%} in training."

@@ -19,7 +19,7 @@ from brisknet.layers.window import format_shape
 from brisknet.plot.diagram import size_for_network
 from brisknet.plot.errors import size_for_mistakes
 from brisknet.plot.insides import FILTERS_PER_ROW, MOST_FILTERS
-from brisknet.plot.style import BLUE, literal, new_figure, png_bytes
+from brisknet.plot.style import BLUE, literals, new_figure, png_bytes
 from brisknet.summary import layer_rows
 
 IMPORTANCE_ROWS = 2000
@@ -100,7 +100,7 @@ def _what_matters(model: Any, test: Data) -> Section:
     def draw(figure: Figure) -> None:
         ax = figure.add_subplot()
         ax.barh(range(len(ranked)), [rise for _, rise in ranked], color=BLUE)
-        ax.set_yticks(range(len(ranked)), [literal(name, 36) for name, _ in ranked])
+        ax.set_yticks(range(len(ranked)), literals((name for name, _ in ranked), 36))
         ax.set_xlabel(
             f"Rise in {'log loss' if hasattr(model, 'classes_') else 'RMSE'} when shuffled"
         )
@@ -155,7 +155,7 @@ def write_report(
         ),
         Section(
             "Mistakes",
-            "On the held-out rows.",
+            "On the held-out rows, which a table numbers by their lines in its file.",
             picture=_picture(
                 *mistakes_size,
                 lambda figure: plot.mistakes(model, test.X, y, fig=figure),

@@ -58,7 +58,7 @@ class Continuing(Learner):
 
     def _pull_weights(self) -> None:
         """Carry the user's edits of the network over to training."""
-        state, raw = self._training, self._current_network()._model
+        state, raw = self._training, self.network_._model
         if raw is not state.model:
             unedited = Model(raw.architecture, raw.theta.dtype)
             state.rescaling.fold(state.model, unedited)

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from brisknet.architecture import Architecture
 from brisknet.estimators.grids import Axes
 from brisknet.layers import Activation, BatchNorm, Dense, Dropout, GlobalAvgPool, Layer, MaxPool
@@ -18,7 +16,7 @@ BUDGET = 1.25e13  # multiply-adds in a fit's forward passes: about two minutes o
 WANTED_STEPS = 4000
 LEAST_EPOCHS, USUAL_EPOCHS, MOST_EPOCHS = 2, 20, 300
 DECAY_TIMES_ROWS, LEAST_DECAY, MOST_DECAY = 1500, 0.1, 3.0
-SMOOTHING = 0.05
+MOST_POISSON_RATE = 0.01  # a larger step can overflow the exponential
 
 
 class Style(NamedTuple):
@@ -45,6 +43,15 @@ class Choices(NamedTuple):
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
     augment: tuple[str, ...] = ()
+
+
+class Traits(NamedTuple):
+    """What the first fit found in the data, beyond its shape. See `probes`."""
+
+    is_noisy: bool = False
+    is_aligned: bool = False
+    is_sparse: bool = False
+    evenness: float = 1.0  # the rarest class's rows over the average one's
 
 
 def _halve(grid: list[int]) -> Sizes:
@@ -82,22 +89,16 @@ def choose_layers(axes: Axes, n_rows: int, is_aligned: bool) -> tuple[Layer, ...
     return (*layers, *last_stage, GlobalAvgPool(), Dropout(0.1))
 
 
-def decay_against_noise(n_rows: int) -> float:
-    """As with a prior, the fewer flat rows there are, the more it takes to keep to their trend."""
-    return min(max(DECAY_TIMES_ROWS / n_rows, LEAST_DECAY), MOST_DECAY)
+def sgd_rate(architecture: Architecture, traits: Traits, is_regression: bool) -> float:
+    """A squared error curves more steeply with each input to the output layer that is not 0."""
+    has_few_inputs = traits.is_sparse and not architecture.layers
+    steepness = architecture.parameters[-1].fan_in if is_regression and not has_few_inputs else 1
+    return min(0.03, 2 / steepness)
 
 
-def sgd_rate(architecture: Architecture, is_regression: bool) -> float:
-    """A squared error curves more steeply with each input to the output layer."""
-    return min(0.03, 2 / architecture.parameters[-1].fan_in) if is_regression else 0.03
-
-
-def smoothing_for(shares: np.ndarray) -> float:
-    """Little enough that the share it gives each class does not drown the rarest one's own."""
-    return min(SMOOTHING, 0.1 * len(shares) * float(shares.min()))
-
-
-def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -> Choices:
+def choose_recipe(
+    architecture: Architecture, n_rows: int, traits: Traits, chose_layers: bool
+) -> Choices:
     """Users' own layers get no regularisation that they did not ask for."""
     least_batch, most_batch = (16, 128) if architecture.has_grids else (64, 256)
     batch_size = min(max(2 ** round(math.log2(max(n_rows / 200, 1))), least_batch), most_batch)
@@ -109,7 +110,9 @@ def choose_recipe(architecture: Architecture, n_rows: int, chose_layers: bool) -
     if not chose_layers:
         return Choices(epochs, batch_size, rate=0.003)
     if not architecture.has_grids:
-        return Choices(epochs, batch_size, rate=0.003, weight_decay=LEAST_DECAY)
-    return Choices(
-        epochs, batch_size, 0.01, weight_decay=0.05, label_smoothing=SMOOTHING, augment=("shift",)
-    )
+        # As with a prior, the fewer rows there are, the more it takes to keep to their trend.
+        decay = traits.is_noisy * DECAY_TIMES_ROWS / n_rows
+        return Choices(epochs, batch_size, 0.003, min(max(decay, LEAST_DECAY), MOST_DECAY))
+    # The share that smoothing gives to each class must not drown the rarest one's own.
+    smoothing, augment = min(0.05, traits.evenness / 10), () if traits.is_aligned else ("shift",)
+    return Choices(epochs, batch_size, 0.01, 0.05, label_smoothing=smoothing, augment=augment)

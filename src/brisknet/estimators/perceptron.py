@@ -103,18 +103,30 @@ class Perceptron(Trainable):
         self._exposed = [*self.coefs_, *self.intercepts_]
 
     def _current_network(self) -> Network:
-        """Take in any arrays that were assigned to `coefs_` or `intercepts_`."""
+        """Take in any arrays that were assigned to `coefs_` or `intercepts_`.
+
+        Those stay in the lists and are read at each call, since their owner may edit them.
+        """
         network = super()._current_network()
         current = [*self.coefs_, *self.intercepts_]
         if len(current) == len(self._exposed) and all(map(operator.is_, current, self._exposed)):
             return network
-        # Into new memory, so that the arrays they replaced keep their values.
-        edited = Network._around(network._model.copy(), network.loss, network.output_activation)
-        _assign("coefs_", self.coefs_, edited.weights)
-        _assign("intercepts_", self.intercepts_, edited.biases)
-        self._network = edited
-        self._expose_weights()
+        if self._exposed:  # into new memory, so that the arrays they replaced keep their values
+            network = Network._around(
+                network._model.copy(), network.loss, network.output_activation
+            )
+        _assign("coefs_", self.coefs_, network.weights)
+        _assign("intercepts_", self.intercepts_, network.biases)
+        self._network, self._exposed = network, []
         return super()._current_network()
+
+    @property
+    def network_(self) -> Network:
+        """The fitted network. It shares its memory with the estimator, so edits take effect."""
+        network = self._current_network()
+        if not self._exposed:
+            self._expose_weights()
+        return network
 
     def __getstate__(self) -> dict[str, Any]:
         if not self.__sklearn_is_fitted__():

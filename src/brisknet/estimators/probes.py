@@ -1,19 +1,22 @@
 """Quick looks at a sample of the data, for the choices that its shape cannot settle."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from brisknet.backends.array.namespace import xp
 from brisknet.estimators import defaults
 from brisknet.estimators.grids import Axes
 from brisknet.estimators.inputs import Data
-from brisknet.formulas.augmentation import reach
+from brisknet.formulas.augmentation import reach, source_index
 from brisknet.threads import SERIAL_BLAS
 from brisknet.training.shards import Shards
 
-LEAST_ROWS, MOST_ROWS, MOST_VALUES = 10, 1000, 2**21
+LEAST_ROWS, MOST_ROWS, MOST_VALUES = 25, 1000, 2**21
+LEAST_FLAT_ROWS = 50  # with fewer, neighbours are too far apart to show any detail
 PENALTIES = np.logspace(-3, 2, 6)  # for each input
 # Shifts must cost this share of the targets' variance; or double a regression's error, and more.
 TELLING_LOSS, SLIGHT_LOSS = 0.35, 0.02
@@ -45,12 +48,14 @@ class Sample(NamedTuple):
     targets: np.ndarray
 
     @staticmethod
-    def of(X: Any, y: np.ndarray, are_classes: bool) -> "Sample | None":
-        count = min(len(y), MOST_ROWS, MOST_VALUES // X.shape[1])
+    def of(data: Data, are_classes: bool) -> "Sample | None":
+        X, weights = data.X, data.sample_weights
+        counted = np.arange(len(data.y)) if weights is None else np.flatnonzero(weights)
+        count = min(len(counted), MOST_ROWS, MOST_VALUES // X.shape[1])
         if count < LEAST_ROWS:
             return None
-        rows = np.sort(np.random.default_rng(0).choice(len(y), count, replace=False))
-        X, y = X[rows].toarray() if sparse.issparse(X) else X[rows], y[rows]
+        rows = np.sort(np.random.default_rng(0).choice(counted, count, replace=False))
+        X, y = X[rows].toarray() if sparse.issparse(X) else X[rows], data.y[rows]
         targets = y[:, None] == np.unique(y) if are_classes else y.reshape(count, -1)
         return Sample(np.asarray(X, float), _standardised(targets.astype(float)))
 
@@ -62,7 +67,7 @@ def are_aligned(sample: Sample, axes: Axes, is_regression: bool) -> bool:
     shifted = grids = _standardised(grids.reshape(len(flat), *axes.grid, axes.channels))
     for axis, length in enumerate(axes.grid, start=1):
         shifts = random.integers(-reach(length), reach(length) + 1, len(flat))
-        moved = np.clip(np.arange(length) + shifts[:, None], 0, length - 1)
+        moved = source_index(xp, np.arange(length), length, shifts[:, None], False)
         others = [each for each in range(1, grids.ndim) if each != axis]
         shifted = np.take_along_axis(shifted, np.expand_dims(moved, others), axis)
     error, shifted_error = _linear_error(grids, targets), _linear_error(shifted, targets)
@@ -80,29 +85,23 @@ def is_noisy(sample: Sample) -> bool:
     return bool(np.mean((guesses - targets) ** 2) >= NEIGHBOURS_LEAD * _linear_error(X, targets))
 
 
-def adaptations(
-    data: Data,
-    classes: np.ndarray | None,
-    shards: Shards,
-    axes: Axes,
-    is_regression: bool,
-    is_stream: bool,
-) -> dict[str, Any]:
-    """The `defaults.Choices` that this data overrules. The first rank's rows stand for all."""
-    found, decay = dict[str, Any](), defaults.decay_against_noise(len(data.y))
+def traits_of(
+    data: Data, classes: np.ndarray | None, shards: Shards, axes: Axes, is_regression: bool
+) -> defaults.Traits:
+    """For choosing a network. The first rank's rows stand for all."""
 
     def shows(test: Callable[[Sample], bool]) -> bool:
-        sample = Sample.of(data.X, data.y[shards.ours], are_classes=classes is not None)
+        ours = replace(data.without_inputs()[shards.ours], X=data.X)
+        sample = Sample.of(ours, are_classes=classes is not None)
         return shards.ranks.first(sample is not None and test(sample))
 
     if not axes.rank:
-        may_decay = not is_stream and decay > defaults.LEAST_DECAY
-        return {"weight_decay": decay} if may_decay and shows(is_noisy) else {}
+        are_few = LEAST_FLAT_ROWS <= len(data.y) < defaults.DECAY_TIMES_ROWS / defaults.LEAST_DECAY
+        return defaults.Traits(is_noisy=are_few and shows(is_noisy))
+    counts = np.ones(1) if classes is None else np.bincount(classes)
     # Small shifts help to classify even those images that a linear model needs aligned.
-    if (axes.rank == 1 or is_regression) and shows(
-        lambda each: are_aligned(each, axes, is_regression)
-    ):
-        found["augment"] = ()
-    if classes is not None and not is_stream:
-        found["label_smoothing"] = defaults.smoothing_for(np.bincount(classes) / len(classes))
-    return found
+    may_be_aligned = axes.rank == 1 or is_regression
+    return defaults.Traits(
+        is_aligned=may_be_aligned and shows(lambda each: are_aligned(each, axes, is_regression)),
+        evenness=float(counts[counts > 0].min() / counts.mean()),
+    )

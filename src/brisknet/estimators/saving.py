@@ -7,6 +7,7 @@ from typing import Any
 from brisknet import layers
 from brisknet.backends.contract import Model
 from brisknet.backends.rows import Scaling
+from brisknet.estimators.defaults import Traits
 from brisknet.estimators.grids import Axes
 from brisknet.estimators.labels import LabelCoding
 from brisknet.io.model_file import write_model_file
@@ -36,6 +37,7 @@ RECORDS: tuple[type, ...] = (
     Rescaling,
     Scaling,
     TrainingState,
+    Traits,
     *(getattr(layers, name) for name in layers.__all__ if name != "Layer"),
 )
 

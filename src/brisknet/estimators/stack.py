@@ -78,7 +78,7 @@ class Stack(Trainable):
         "_axes",
         "_input_size",
         "_was_flat",
-        "_adaptations",
+        "_traits",
     )
 
     max_iter: int | str = "auto"
@@ -158,10 +158,11 @@ class Stack(Trainable):
         shape = (self.n_features_in_,) if self._was_flat else self._axes.given
         return replace(super()._for_export(), shape=shape, channels_first=self._axes.channels_first)
 
-    def _choices(self, n_rows: int) -> defaults.Choices:
-        architecture, chose_layers = self._training.model.architecture, self.layers is None
-        choices = defaults.choose_recipe(architecture, n_rows, chose_layers)
-        return choices._replace(**self._adaptations) if chose_layers else choices
+    def _choices(self, n_rows: int, is_partial: bool = False) -> defaults.Choices:
+        # A batch of a stream says nothing of how many rows there are.
+        traits = self._traits._replace(is_noisy=False) if is_partial else self._traits
+        architecture = self._training.model.architecture
+        return defaults.choose_recipe(architecture, n_rows, traits, self.layers is None)
 
     def _rows(
         self, X: Any, augment: Sequence[str] | str = (), scaling: Scaling | None = None
@@ -227,19 +228,13 @@ class Stack(Trainable):
     def _start(
         self, data: Data, survey: Survey, random: np.random.RandomState, request: Request
     ) -> None:
-        self._adaptations, chosen_layers = dict[str, Any](), tuple[Layer, ...]()
+        axes, traits, chosen_layers = self._axes, defaults.Traits(), tuple[Layer, ...]()
         if self.layers is None:
-            self._adaptations = probes.adaptations(
-                data,
-                self._strata(data.y),
-                survey.shards,
-                self._axes,
-                is_regressor(self),
-                request.is_partial,
-            )
-            is_aligned = "augment" in self._adaptations
-            chosen_layers = defaults.choose_layers(self._axes, len(data.y), is_aligned)
-        architecture, axes = self._architecture(chosen_layers), self._axes
+            classes = self._strata(data.y)
+            traits = probes.traits_of(data, classes, survey.shards, axes, is_regressor(self))
+            chosen_layers = defaults.choose_layers(axes, len(data.y), traits.is_aligned)
+        self._traits = traits._replace(is_sparse=sparse.issparse(data.X))
+        architecture = self._architecture(chosen_layers)
         self._point_out_habits(self.layers or ())
         model = Model(architecture, self._dtype(np.float32))
         self._initialise(model, data, random)
@@ -263,7 +258,7 @@ class Stack(Trainable):
         self._network._scaling = before_layers
 
     def _recipe(self, n_rows: int, is_partial: bool) -> Recipe:
-        choices = self._choices(n_rows)
+        choices = self._choices(n_rows, is_partial)
         schedule = chosen(self.learning_rate, "one_cycle")
         # A stream has no end for a curve to aim at, and is best taken at a gentler rate.
         is_flat = is_partial and schedule in CURVES
@@ -271,7 +266,9 @@ class Stack(Trainable):
         architecture = self._training.model.architecture
         automatic_rate = choices.rate
         if self.solver == "sgd":
-            automatic_rate = defaults.sgd_rate(architecture, is_regressor(self))
+            automatic_rate = defaults.sgd_rate(architecture, self._traits, is_regressor(self))
+        if self._output()[1] == "exp":
+            automatic_rate = min(automatic_rate, defaults.MOST_POISSON_RATE)
         recipe = self._common_recipe(n_rows, choices.batch_size)
         needs_others = architecture.n_running and (
             self.layers is None or not architecture.has_grids

@@ -161,7 +161,7 @@ class Regressor(RegressorMixin, Learner):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions of shape (n_samples,), or (n_samples, n_outputs) for several targets."""
-        outputs = self._read(X, self.network_.output_activation or "identity")
+        outputs = self._read(X, self._current_network().output_activation or "identity")
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -30,6 +30,6 @@ def without_footer(last: list[Row], first: list[Row]) -> list[Row]:
             len(_filled(each)) == 1 or OTHER_SUMMARY.fullmatch(_label(each))
             for each in last[index + 1 :]
         )
-        if earlier and is_totals and ends_the_table:
+        if earlier and is_totals and len(_filled(row)) > 1 and ends_the_table:
             return last[:index]
     return last

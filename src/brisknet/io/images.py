@@ -1,5 +1,6 @@
 """Folders of PNG and JPEG images, as one array of equal-sized pictures."""
 
+import itertools
 import math
 import re
 import warnings
@@ -23,10 +24,8 @@ TURNED_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 MOST_AUTOMATIC_SIDE = 96
 DIM_LEVELS = 64  # of 255: 16-bit pictures that use fewer would lose too much as whole numbers
 JUNK_FOLDERS = ("__MACOSX", "@eaDir")
-PART_NAMES = [
-    re.compile(rf"(\w+[_-])?({names})([_ -]\w+)?", re.IGNORECASE)
-    for names in ("train|training", "test|testing|val|valid|validation")
-]
+TRAINING = re.compile("train(ing)?")
+TEST_WORDS = ("test", "testing", "val", "valid", "validation")
 
 Result = TypeVar("Result")
 
@@ -155,14 +154,18 @@ def load_pixels(paths: list[Path], size: tuple[int, int], channels: int | None) 
     return X
 
 
+def _refuse_parts(folder: Path, names: dict[str, str]) -> None:
+    """Such as train and test, or seg_train and seg_test. `names` are by their lower case."""
+    for name, word in itertools.product(filter(TRAINING.search, names), TEST_WORDS):
+        if test := names.get(TRAINING.sub(word, name)):
+            raise ValueError(
+                f"{names[name]} and {test} in {folder} are parts of the data, not classes. "
+                f"Train on {folder / names[name]}, with --test {folder / test}."
+            )
+
+
 def read_images(folder: Path, size: tuple[int, int] | None) -> Pictures:
     paths, labels = find_images(folder)
-    names = sorted(set(filter(None, labels or ())))
-    train, test = (next(filter(pattern.fullmatch, names), None) for pattern in PART_NAMES)
-    if train and test:
-        raise ValueError(
-            f"{train} and {test} in {folder} are parts of the data, not classes. "
-            f"Train on {folder / train}, with --test {folder / test}."
-        )
+    _refuse_parts(folder, {each.lower(): each for each in labels or () if each})
     X = load_pixels(paths, size or _automatic_size(paths), None)
     return Pictures(X, None if labels is None else np.array(labels), paths)

@@ -7,13 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from brisknet.estimators.inputs import last_step
-from brisknet.plot.style import BLUE, RED, axes_for
+from brisknet.plot.style import BLUE, RED, axes_for, network_of
 
 LOGARITHMIC_BEYOND = 20
 
 
 def history(model: Any, *, ax: Axes | None = None) -> Axes:
     """The training loss by epoch, and the validation loss if there was validation."""
+    network_of(model)  # which says what is wrong with any other model
     columns = last_step(model).history_
     ax, epochs = axes_for(ax), np.arange(1, len(columns["loss"]) + 1)
     curves = [("loss", "Training", BLUE, "-"), ("val_loss", "Validation", RED, "--")]
@@ -50,14 +51,15 @@ def sweep(results: Any, *, ax: Axes | None = None) -> Axes:
         scores[place], spreads[place] = cell.score, cell.score_std
     ax = axes_for(ax, *sweep_inches(len(depths), len(widths)))
     image = ax.imshow(scores, cmap="viridis", aspect="auto")
+    form = ".3f" if 0.05 < np.nanmax(np.abs(scores), initial=0) < 1000 else ".3g"
     for (row, column), score in np.ndenumerate(scores):
         spread = (
             ""
             if np.isnan(spreads[row, column])
-            else f"\n\N{PLUS-MINUS SIGN} {spreads[row, column]:.3f}"
+            else f"\n\N{PLUS-MINUS SIGN} {spreads[row, column]:{form}}"
         )
         is_dark = not np.isnan(score) and float(np.asarray(image.norm(score))) < 0.6
-        text = "failed" if np.isnan(score) else f"{score:.3f}{spread}"
+        text = "failed" if np.isnan(score) else f"{score:{form}}{spread}"
         ax.text(column, row, text, ha="center", va="center", color="white" if is_dark else "black")
     ax.set_xticks(range(len(widths)), list(map(str, widths)))
     ax.set_yticks(range(len(depths)), [str(depth) if depth else "0 (linear)" for depth in depths])

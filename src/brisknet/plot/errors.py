@@ -11,7 +11,7 @@ from sklearn.metrics import ConfusionMatrixDisplay, PredictionErrorDisplay, conf
 from brisknet.estimators.inputs import opened
 from brisknet.estimators.labels import LabelCoding
 from brisknet.plot.insides import show_picture
-from brisknet.plot.style import BLUE, figure_for, literal
+from brisknet.plot.style import BLUE, as_column, figure_for, literals
 
 N_WORST = 9
 MOST_CLASSES = 30
@@ -30,6 +30,8 @@ def _residuals(model: Any, X: Any, y: np.ndarray, fig: Figure | None) -> Figure:
             )  # fmt: skip
             for axis in (ax.xaxis, ax.yaxis):
                 axis.set_major_locator(MaxNLocator(5))
+    for number, ax in enumerate(fig.axes[::2] if y.ndim > 1 else (), start=1):
+        ax.set_title(f"Target {number} of {y.shape[1]}")
     return fig
 
 
@@ -49,7 +51,7 @@ def _confusion(part: Any, classes: np.ndarray, truths: np.ndarray, guesses: np.n
     counts, ax = confusion_matrix(truths, guesses, labels=range(len(classes))), part.add_subplot()
     wrong = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
     kept = np.sort(np.argsort(-wrong, kind="stable")[:MOST_CLASSES])
-    labels, size = [literal(label, 20) for label in classes[kept]], 9 if len(kept) <= 12 else 6
+    labels, size = literals(classes[kept], 20), 9 if len(kept) <= 12 else 6
     display = ConfusionMatrixDisplay(counts[np.ix_(kept, kept)], display_labels=labels)
     rotation = "vertical" if len(kept) * max(map(len, labels)) > 45 else "horizontal"
     display.plot(
@@ -76,7 +78,7 @@ def size_for_mistakes(n_classes: int) -> tuple[float, float]:
 
 def mistakes(model: Any, X: Any, y: Any, *, fig: Figure | None = None) -> Figure:
     """A confusion matrix beside the surest wrong answers; or for a regression, its residuals."""
-    X, y = opened(X), np.asarray(opened(y))
+    X, y = opened(X), as_column(y)
     if not hasattr(model, "classes_"):
         return _residuals(model, X, y, fig)
     if y.ndim > 1:
@@ -94,17 +96,18 @@ def mistakes(model: Any, X: Any, y: Any, *, fig: Figure | None = None) -> Figure
     pictures = _pictures(model, X)
 
     def caption(row: int, joint: str, longest: int) -> str:
-        truth, guess = (literal(classes[each[row]], longest) for each in (truths, guesses))
+        truth, guess = (literals(classes, longest)[each[row]] for each in (truths, guesses))
         return f"{truth}{joint}taken, at {probabilities[row].max():.0%}, for{joint[-1]}{guess}"
 
     if pictures is None:
         ax = right.add_subplot()
         ax.set_axis_off()
-        for line, row in enumerate(worst):
+        names = literals(X.index[worst] if hasattr(X, "iloc") else worst)
+        for line, (row, name) in enumerate(zip(worst, names, strict=True)):
             ax.text(
                 0,
                 0.95 - line / N_WORST,
-                f"Row {row}: {caption(row, ', ', 16)}",
+                f"Row {name}: {caption(row, ', ', 16)}",
                 fontsize="small",
                 va="top",
             )

@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import sparse
 
+from brisknet.estimators.inputs import last_step
 from brisknet.layers import BatchNorm
 from brisknet.layers.base import flattened
 from brisknet.layers.embedding import Embedding
 from brisknet.layers.window import format_shape
 from brisknet.network import Network
-from brisknet.plot.style import BLUE, figure_for, literal, network_of
+from brisknet.plot.style import BLUE, figure_for, literals, network_of
 
 MOST_FILTERS = 64
 FILTERS_PER_ROW = 8
@@ -66,7 +67,7 @@ def _weight_matrix(fig: Figure | None, weights: np.ndarray, names: Any, what: st
     )
     if len(weights) <= MOST_NAMED_INPUTS:
         ax.set_yticks(
-            range(len(weights)), list(map(literal, range(len(weights)) if names is None else names))
+            range(len(weights)), literals(range(len(weights)) if names is None else names)
         )
     ax.set(xlabel="Unit", ylabel=what, title="First-layer weights")
     fig.colorbar(image, ax=ax, label="Weight")
@@ -111,14 +112,13 @@ def filters(model: Any, *, shape: Sequence[int] | None = None, fig: Figure | Non
             2,
             f"The weights of {counted} first-layer units",
         )
-    return _weight_matrix(
-        fig,
-        weights,
-        getattr(model, "feature_names_in_", None)
-        if len(weights) == network.input_shape[0]
-        else None,
-        "Input",
-    )
+    is_of_inputs = len(weights) == network.input_shape[0]
+    names = getattr(model, "feature_names_in_", None) if is_of_inputs else None
+    training = getattr(last_step(model), "_training", None)
+    if training and (scaling := training.rescaling.features):
+        # In raw units, the colours would mostly show each column's size.
+        return _weight_matrix(fig, weights / scaling.factor[:, None], names, "Input, rescaled")
+    return _weight_matrix(fig, weights, names, "Input")
 
 
 def _responses(model: Any, x: Any) -> list[np.ndarray]:

@@ -1,9 +1,9 @@
 """Points in the plane: among the inputs, and among the learned features."""
 
-import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from sklearn.base import is_regressor
@@ -13,10 +13,11 @@ from brisknet.estimators.inputs import rows_of
 from brisknet.plot.style import (
     BLUE,
     RED,
+    as_column,
     axes_for,
     class_colours,
     legend_inches,
-    literal,
+    literals,
     network_of,
     scatter_by_target,
 )
@@ -27,7 +28,7 @@ MOST_POINTS = 5000
 EQUAL_AXES_WITHIN = 3
 
 
-def _shading(model: Any, grid: np.ndarray, response: str) -> tuple[np.ndarray, dict[str, Any]]:
+def _shading(model: Any, grid: Any, response: str) -> tuple[np.ndarray, dict[str, Any]]:
     """A number or a colour for each point, and how to draw those."""
     count, colours = len(model.classes_), class_colours(len(model.classes_))
     if response == "classes":
@@ -61,16 +62,17 @@ def decision_boundary(
         *np.linspace(points.min(0) - margins, points.max(0) + margins, GRID_POINTS).T
     )
     grid = np.column_stack([across.ravel(), up.ravel()])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        shading, style = _shading(model, grid, response)
+    names = getattr(model, "feature_names_in_", None)
+    shading, style = _shading(
+        model, grid if names is None else pd.DataFrame(grid, columns=names), response
+    )
     shading = shading.reshape(*across.shape, *shading.shape[1:])
     mesh = ax.pcolormesh(across, up, shading, rasterized=True, **style)
     if has_bar:
-        ax.figure.colorbar(mesh, ax=ax, label=f"Probability of {literal(classes[1])}")
+        ax.figure.colorbar(mesh, ax=ax, label=f"Probability of {literals(classes)[1]}")
     scatter_by_target(ax, points, y, classes)
-    names = list(getattr(X, "columns", ("Feature 1", "Feature 2")))
-    ax.set(xlabel=literal(names[0], 50), ylabel=literal(names[1], 40))
+    across_name, up_name = literals(getattr(X, "columns", ("Feature 1", "Feature 2")), 40)
+    ax.set(xlabel=across_name, ylabel=up_name)
     # Beside a fixed aspect, matplotlib's layout clips a legend that stands outside the axes.
     if margins.max() <= EQUAL_AXES_WITHIN * margins.min() and not legend_inches(classes):
         ax.set_aspect("equal")
@@ -96,8 +98,9 @@ def features(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     With two classes, one axis is the direction that the output layer reads, so that the decision
     boundary is a straight line. Otherwise the axes are the first two principal components.
     """
-    some = slice(None, None, 1 + (len(y) - 1) // MOST_POINTS)
-    X, y = rows_of(X, some), np.asarray(y)[some]
+    if len(y := as_column(y)) > MOST_POINTS:
+        some = np.random.default_rng(0).choice(len(y), MOST_POINTS, replace=False)
+        X, y = rows_of(X if hasattr(X, "shape") else np.asarray(X), some), y[some]
     values, network = np.asarray(model.transform(X), float), network_of(model)
     classes = getattr(model, "classes_", None) if y.ndim == 1 else None
     ax = axes_for(ax, 5.6 + legend_inches(classes), 4.8)

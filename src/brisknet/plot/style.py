@@ -1,7 +1,10 @@
 """What the pictures share: where they are drawn, their colours, and users' text."""
 
+import collections
 import io
 import math
+import os
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from brisknet.estimators.inputs import last_step
+from brisknet.estimators.inputs import last_step, opened
 from brisknet.network import Network
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Blue and red come first.
@@ -19,6 +22,7 @@ PALETTE = (BLUE, RED, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442")
 MARKERS = "o^sDvPX*"
 LONGEST_LABEL = 24
 LEGEND_ROWS = 18
+DOTS = "\N{HORIZONTAL ELLIPSIS}"
 
 
 def figure_for(fig: Figure | None, width: float, height: float) -> Figure:
@@ -33,12 +37,34 @@ def axes_for(ax: Axes | None, width: float = 6.4, height: float = 4.4) -> Axes:
     return ax or figure_for(None, width, height).add_subplot()
 
 
-def literal(label: object, longest: int = LONGEST_LABEL) -> str:
-    """Shortened in the middle, where names differ least, and never read as mathematics."""
-    text = str(label)
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{text[-(longest // 2) :]}"
-    return text.replace("$", r"\$")
+def _shortened(texts: Sequence[str], longest: int) -> list[str]:
+    """In the middle, where names differ least; or if that leaves two alike, around what differs."""
+    half = longest // 2
+    short = [
+        each if len(each) <= longest else f"{each[:half]}{DOTS}{each[-half:]}" for each in texts
+    ]
+    alike = collections.defaultdict(list)
+    for place, each in enumerate(short):
+        alike[each].append(place)
+    for places in alike.values():
+        if len({texts[place] for place in places}) > 1:
+            shared = os.path.commonprefix([texts[place] for place in places])  # noqa: RUF071
+            start = len(shared) - half // 2
+            rests = _shortened([texts[place][start:] for place in places], longest)
+            for place, rest in zip(places, rests, strict=True):
+                short[place] = DOTS + rest
+    return short
+
+
+def literals(labels: Iterable[object], longest: int = LONGEST_LABEL) -> list[str]:
+    """Labels that are short, stay apart, and are never read as mathematics."""
+    return [each.replace("$", r"\$") for each in _shortened(list(map(str, labels)), longest)]
+
+
+def as_column(y: Any) -> np.ndarray:
+    """A target as `fit` takes it, where a single column is a vector."""
+    values = np.asarray(opened(y))
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 def class_colours(count: int) -> np.ndarray:
@@ -50,7 +76,7 @@ def legend_inches(classes: Any) -> float:
     """The width that `scatter_by_target` needs beside its axes."""
     if classes is None:
         return 1
-    longest = max(len(literal(label)) for label in classes)
+    longest = max(map(len, literals(classes)))
     if len(classes) <= 2 and longest < 8:
         return 0
     return math.ceil(len(classes) / LEGEND_ROWS) * (0.6 + 0.06 * longest)
@@ -59,7 +85,7 @@ def legend_inches(classes: Any) -> float:
 def scatter_by_target(ax: Axes, points: np.ndarray, y: Any, classes: Any) -> None:
     """Points by class with a legend, or if there are no `classes` by value with a colour bar."""
     size = min(max(15_000 / len(points), 8), 24)
-    (across, up), y = points.T, np.asarray(y)
+    (across, up), y = points.T, as_column(y)
     if classes is None:
         values = np.asarray(y, float).reshape(len(points), -1)[:, 0]
         dots = ax.scatter(across, up, s=size, c=values, cmap=colormaps["viridis"])
@@ -74,7 +100,7 @@ def scatter_by_target(ax: Axes, points: np.ndarray, y: Any, classes: Any) -> Non
         for number, (label, colour) in enumerate(zip(classes, colours, strict=True))
     ]  # fmt: skip
     # The leading space keeps a label that starts with an underscore from being dropped.
-    labels = [f" {literal(label)}" for label in classes]
+    labels = [f" {label}" for label in literals(classes)]
     if not legend_inches(classes):
         # Left to its default, the same search warns whenever it takes a second.
         ax.legend(handles, labels, title="Class", fontsize="small", loc="best")

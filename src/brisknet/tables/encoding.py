@@ -1,5 +1,6 @@
 """How a whole table is read, as learned from the training rows."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from brisknet.tables.kinds import infer_kind
 from brisknet.tables.reading import notation_of, read, unreadable
 from brisknet.tables.values import is_text, require_columns
 
-FAR_ABOVE = 0.1  # training's share of gaps
+FAR_ABOVE = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,16 @@ class Column:
         known = {*levels.keys, *levels.rare_keys} - {""}
         return int(np.array([key not in known for key in found[1]])[found[0]].sum())
 
+    def are_unusual(self, n_gaps: int, n_rows: int) -> bool:
+        """Whether so many gaps are far more than training had, and not by chance."""
+        usual = self.usual_gaps
+        by_chance = 3 * math.sqrt(usual * (1 - min(usual, 1)) / n_rows)
+        return n_gaps / n_rows > usual + by_chance + FAR_ABOVE
+
     def point_out_unreadable(self, values: pd.Series) -> None:
         if self.kind != "category" and is_text(values):
             strays = unreadable(values, self.kind, self.notation)
-            if len(strays) > (self.usual_gaps + FAR_ABOVE) * len(values):
+            if self.are_unusual(len(strays), len(values)):
                 warnings.warn(
                     f"Column {self.name!r} has {len(strays):,} value(s) such as {strays.iloc[0]!r} "
                     f"that are not a {self.kind} as training had them, and count as missing.",

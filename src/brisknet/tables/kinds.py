@@ -17,6 +17,7 @@ NAMES_AN_IDENTIFIER = re.compile(
     r"(^|[\W_])((id|index|idx|key|uuid|row|unnamed)($|[\W_\d])|(no|nr|num|number)\W*$)",
     re.IGNORECASE,
 )
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 DIGIT = re.compile(r"\d")
 PADDED_CODE = re.compile(r"0\d+")
 
@@ -32,7 +33,10 @@ def _counts_rows(name: str, numbers: np.ndarray) -> bool:
 
 def _is_written_as(kind: str, sample: pd.Series, has_many_values: bool) -> bool:
     """Few values do well enough as levels, and in another notation are as likely to be codes."""
-    strays = unreadable(sample, kind, notation_of(sample, kind) if has_many_values else "")
+    notation = notation_of(sample, kind) if has_many_values else ""
+    if kind == "date" and not (notation or ISO_DATE.match(str(sample.iloc[0]).strip())):
+        return False  # pandas would also take "now", or a code such as 4003-05
+    strays = unreadable(sample, kind, notation)
     # One word, such as "unknown", loses nothing by counting as missing. Several would merge.
     is_one_word = has_many_values and strays.nunique() == 1
     return len(strays) <= (0.5 if is_one_word else MOST_UNREADABLE) * len(sample)

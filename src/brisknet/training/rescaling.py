@@ -16,7 +16,7 @@ LEAST_PIXELS = 64
 FLOAT32_OFFSET_LIMIT = 1e3
 COARSE_OFFSET_LIMIT = 3e4  # for data that is float32 itself, and so no finer than that bias
 FLOAT32_MOST_DECADES = 15
-DEVIATIONS_BETWEEN_OUTER_DECILES = 2.563  # of a normal distribution
+OUTLYING_SHARE = 0.025  # at each end
 
 
 def is_well_scaled(survey: Survey) -> bool:
@@ -33,6 +33,7 @@ def _standardised(survey: Survey) -> Scaling:
     mean, deviation = survey.moments()
     # A sum of shares, say, is constant but for its rounding.
     varies = deviation > 2 * np.finfo(survey.dtype).eps * np.abs(mean)
+    varies |= survey.highest / 2 - survey.lowest / 2 >= 0.5  # whole numbers are exact
     return standardising(survey, mean, np.where(varies, deviation, np.abs(mean)))
 
 
@@ -68,9 +69,12 @@ def scaling_for_targets(
     if not is_bad.any():
         return None
     if level is not None:
-        levels = [min(level / 2, 0.1), level, max(0.5 + level / 2, 0.9)]
+        levels = [min(level / 2, OUTLYING_SHARE), level, 1 - min((1 - level) / 2, OUTLYING_SHARE)]
         low, centre, high = np.quantile(y, levels, 0, weights=weights, method="inverted_cdf")
-        usual = high / DEVIATIONS_BETWEEN_OUTER_DECILES - low / DEVIATIONS_BETWEEN_OUTER_DECILES
+        factor = survey.inverse(spread)  # so that no difference overflows
+        usual = (
+            np.average(np.abs(y.clip(low, high) * factor - centre * factor), 0, weights) / factor
+        )
         spread = np.where(usual > 0, usual, spread)
     return standardising(survey, is_bad * centre, is_bad * spread)
 
