@@ -16,6 +16,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
+from brisknet.backends.rows import as_csr
 from brisknet.checks import COUNT, NONE, Allowed, number, sequence_of, whole_number
 from brisknet.estimators.inputs import checked_groups, last_step, opened, require_rows, rows_of
 from brisknet.layers import Dense
@@ -104,7 +105,7 @@ def sweep(
         raise ValueError("sweep needs at least one depth and one width.")
 
     X, y = opened(X), opened(y)
-    X = X.tocsr() if sparse.issparse(X) else X
+    X = as_csr(X) if sparse.issparse(X) else X
     X, y = X if hasattr(X, "shape") else np.asarray(X), np.asarray(y)
     require_rows("y", y, X.shape[0])
     last = last_step(estimator)

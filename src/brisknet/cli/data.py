@@ -30,10 +30,11 @@ class Data(NamedTuple):
     def rows(self, rows: np.ndarray) -> "Data":
         return Data(*(rows_of(part, rows) for part in self))
 
-
-def has_target(y: np.ndarray) -> np.ndarray:
-    """For each row, whether none of its targets is missing."""
-    return np.asarray(~pd.isna(y).reshape(len(y), -1).any(axis=1))
+    def with_targets(self) -> "Data":
+        """The rows none of whose targets is missing."""
+        assert self.y is not None
+        is_labelled = ~pd.isna(self.y).reshape(len(self.y), -1).any(axis=1)
+        return self if is_labelled.all() else self.rows(np.flatnonzero(is_labelled))
 
 
 def is_table(path: Path) -> bool:

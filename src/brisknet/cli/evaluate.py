@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from brisknet.cli import scores
-from brisknet.cli.data import chunks_for, has_target, is_table, source_of
+from brisknet.cli.data import chunks_for, is_table, source_of
 from brisknet.cli.drift import Drift
 from brisknet.cli.output import Report, tell
 from brisknet.io.spelling import Spelling
@@ -20,13 +20,12 @@ def evaluate(model: Any, path: Path, spelling: Spelling, target: str | None) -> 
     for data in chunks_for(model, path, spelling, target):
         if data.y is None:
             raise ValueError(f"{path} has no labels to evaluate against.")
-        is_labelled = has_target(data.y)
-        n_unlabelled += int((~is_labelled).sum())
-        if is_labelled.any():
-            data = data if is_labelled.all() else data.rows(np.flatnonzero(is_labelled))
-            drift.observe(data.X)
-            truths.append(data.y)
-            outputs.append(scores.outputs_of(model, data.X))
+        labelled = data.with_targets()
+        n_unlabelled += len(data.X) - len(labelled.X)
+        if len(labelled.X):
+            drift.observe(labelled.X)
+            truths.append(labelled.y)
+            outputs.append(scores.outputs_of(model, labelled.X))
     if not truths:
         raise ValueError(f"No row of {path} has a target.")
     if n_unlabelled:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from brisknet.cli import scores
 from brisknet.cli.baselines import baselines, columns_that_give_away
-from brisknet.cli.data import Data, chunks_for, has_target
+from brisknet.cli.data import Data, chunks_for
 from brisknet.cli.drift import Drift
 from brisknet.cli.output import Report, check_destination, show, tell
 from brisknet.cli.problem import Problem, TrainOptions, read_problem
@@ -81,9 +81,7 @@ def _test_rows(model: Any, options: TrainOptions, problem: Problem) -> Data:
     """Once they are known to suit the model."""
     if problem.source:
         model._table_source = problem.source
-    test = problem.test or _given_test_rows(model, options, problem)
-    assert test.y is not None
-    test = test if has_target(test.y).all() else test.rows(np.flatnonzero(has_target(test.y)))
+    test = (problem.test or _given_test_rows(model, options, problem)).with_targets()
     if not len(test.X):
         raise ValueError("No row of the test set has a target.")
     scores.outputs_of(model, test.rows(np.arange(1)).X)

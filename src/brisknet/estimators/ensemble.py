@@ -89,11 +89,12 @@ class Ensemble(Learner):
     def _frame(self, X: Any) -> pd.DataFrame:
         """Columns go by name if both this input and the training data have names or numbers."""
         frame = as_frame(X)
-        names = [column.name for column in self._encoding.columns]
+        if _has_names(X) and hasattr(self, "feature_names_in_"):
+            return frame
         # scikit-learn does not count numbers such as 2020 as names, but they may be in any order.
-        is_named = _has_names(X) and hasattr(self, "feature_names_in_")
+        names = [column.name for column in self._encoding.columns]
         is_numbered = isinstance(X, pd.DataFrame) and {*names} <= {*frame}
-        if is_named or (is_numbered and names != list(map(str, range(len(names))))):
+        if is_numbered and names != list(map(str, range(len(names)))):
             return frame
         if frame.shape[1] != self.n_features_in_:
             raise ValueError(

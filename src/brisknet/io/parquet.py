@@ -1,15 +1,19 @@
 """Parquet files, whose columns come with types of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from brisknet.io.parsing import Parser
+from brisknet.io.spelling import Spelling
+
 
 class ParquetTable:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, spelling: Spelling) -> None:
+        self._spelling = spelling
         try:
             self._file = parquet.ParquetFile(path)
         except pa.ArrowInvalid as error:
@@ -26,12 +30,30 @@ class ParquetTable:
             yield chunk.set_axis(range(first, first + len(chunk)))
             first += len(chunk)
 
-    def is_text(self, name: str) -> bool:
+    def parse(
+        self, chunk: pd.DataFrame, kinds: Mapping[str, str], is_strict: bool, parser: Parser
+    ) -> pd.DataFrame:
+        """Text stays as it was stored, unless its kind or an option says to read it."""
+        spelling = self._spelling
+        typed = pd.DataFrame({name: self._plain(chunk[name]) for name in chunk})
+        has_options = spelling.na or spelling.decimal or spelling.date_format
+        texts = [
+            name
+            for name in chunk
+            if self._is_text(name) and (has_options or kinds.get(name, "text") != "text")
+        ]
+        typed[texts] = parser.parse(typed[texts].astype(object).fillna(""), kinds, is_strict)
+        if marks := spelling.missing_numbers:
+            for name in typed.select_dtypes(exclude=bool):
+                typed[name] = typed[name].mask(typed[name].isin(marks))
+        return typed
+
+    def _is_text(self, name: str) -> bool:
         kind = self._types[name]
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
-    def plain(self, values: pd.Series) -> pd.Series:
+    def _plain(self, values: pd.Series) -> pd.Series:
         """A column in the type that it would get from a CSV file, with durations as seconds."""
         kind = self._types[str(values.name)]
         if pa.types.is_decimal(kind) and kind.scale > 0:

@@ -45,7 +45,7 @@ class TableFile:
         if suffix in (".parquet", ".pq"):
             from brisknet.io.parquet import ParquetTable
 
-            self._parquet = ParquetTable(path)
+            self._parquet = ParquetTable(path, spelling)
             self.names = self._parquet.names
         else:
             if self._is_sheet:
@@ -56,7 +56,7 @@ class TableFile:
             sample = list(itertools.islice(rows, cells.SAMPLE_LINES))
             self.names, n_skipped, self.has_header = find_start(path, sample, not self._is_sheet)
             self._rows = self._before_any_footer(sample[n_skipped:], rows)
-        self._spelling, self.parser = spelling, Parser(path, spelling, habits)
+        self.parser = Parser(path, spelling, habits)
 
     def _before_any_footer(
         self, first: list[cells.Row], rest: Iterator[cells.Row]
@@ -112,26 +112,9 @@ class TableFile:
         as_written = {
             name: kind if kind in ("number", "date") else "text" for name, kind in kinds.items()
         }
-        if not self._parquet:
-            return self.parser.parse(chunk, as_written, is_strict)
-        # Text stays as it was stored, unless its kind or an option says to read it.
-        spelling, typed = (
-            self._spelling,
-            pd.DataFrame({name: self._parquet.plain(chunk[name]) for name in chunk}),
-        )
-        has_options = spelling.na or spelling.decimal or spelling.date_format
-        texts = [
-            name
-            for name in chunk
-            if self._parquet.is_text(name)
-            and (has_options or as_written.get(name, "text") != "text")
-        ]
-        typed[texts] = self.parser.parse(
-            typed[texts].astype(object).fillna(""), as_written, is_strict
-        )
-        for name in typed.select_dtypes(exclude=bool) if spelling.missing_numbers else ():
-            typed[name] = typed[name].mask(typed[name].isin(spelling.missing_numbers))
-        return typed
+        if self._parquet:
+            return self._parquet.parse(chunk, as_written, is_strict, self.parser)
+        return self.parser.parse(chunk, as_written, is_strict)
 
     def stored(self) -> pd.DataFrame:
         return pd.concat(self.chunks())

@@ -96,7 +96,8 @@ def mistakes(model: Any, X: Any, y: Any, *, fig: Figure | None = None) -> Figure
     pictures = _pictures(model, X)
 
     def caption(row: int, joint: str, longest: int) -> str:
-        truth, guess = (literals(classes, longest)[each[row]] for each in (truths, guesses))
+        labels = literals(classes, longest)
+        truth, guess = labels[truths[row]], labels[guesses[row]]
         return f"{truth}{joint}taken, at {probabilities[row].max():.0%}, for{joint[-1]}{guess}"
 
     if pictures is None:

@@ -68,9 +68,9 @@ class Column:
         by_chance = 3 * math.sqrt(usual * (1 - min(usual, 1)) / n_rows)
         return n_gaps / n_rows > usual + by_chance + FAR_ABOVE
 
-    def point_out_unreadable(self, values: pd.Series) -> None:
+    def point_out_unreadable(self, values: pd.Series, found: Any) -> None:
         if self.kind != "category" and is_text(values):
-            strays = unreadable(values, self.kind, self.notation)
+            strays = unreadable(values, found)
             if self.are_unusual(len(strays), len(values)):
                 warnings.warn(
                     f"Column {self.name!r} has {len(strays):,} value(s) such as {strays.iloc[0]!r} "
@@ -127,8 +127,8 @@ class Encoding:
         found = np.empty((len(frame), sum(len(each.tables) for each in self.features)), np.float32)
         places = iter(found.T)
         for column, values in self.pair_with(frame):
-            column.point_out_unreadable(values)
             plain = column.read(values)
+            column.point_out_unreadable(values, plain)
             for feature in column.features:
                 for positions in feature.positions(plain):
                     next(places)[:] = positions

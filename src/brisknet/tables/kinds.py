@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from brisknet.tables.reading import notation_of, unreadable
+from brisknet.tables.reading import notation_of, read, unreadable
 from brisknet.tables.values import as_keys, as_numbers, is_blank, is_text
 
 KINDS = ("number", "category", "date", "ignore")
@@ -36,7 +36,7 @@ def _is_written_as(kind: str, sample: pd.Series, has_many_values: bool) -> bool:
     notation = notation_of(sample, kind) if has_many_values else ""
     if kind == "date" and not (notation or ISO_DATE.match(str(sample.iloc[0]).strip())):
         return False  # pandas would also take "now", or a code such as 4003-05
-    strays = unreadable(sample, kind, notation)
+    strays = unreadable(sample, read(sample, kind, notation))
     # One word, such as "unknown", loses nothing by counting as missing. Several would merge.
     is_one_word = has_many_values and strays.nunique() == 1
     return len(strays) <= (0.5 if is_one_word else MOST_UNREADABLE) * len(sample)

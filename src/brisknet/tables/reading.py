@@ -40,20 +40,20 @@ def read(values: pd.Series, kind: str, written: str = "") -> Any:
     return np.where(np.isfinite(found), found, plain)
 
 
-def unreadable(values: pd.Series, kind: str, written: str = "") -> pd.Series:
-    """The values that are there, but are not a number or a date."""
-    return values[np.isnan(read(values, kind, written)) & ~is_blank(values)]
+def unreadable(values: pd.Series, found: np.ndarray) -> pd.Series:
+    """The values that are there, but in which `read` found no number or date."""
+    return values[np.isnan(found) & ~is_blank(values)]
 
 
 def notation_of(values: pd.Series, kind: str) -> str:
     """The one that the text shows, if it needs one. 1,234 alone has thousands, as in Python."""
     if kind not in ("number", "date") or not is_text(values):
         return notation.CLOCK * (kind == "number" and values.dtype.kind == "m")
-    n_unread = len(unreadable(values, kind))
+    n_unread = len(unreadable(values, read(values, kind)))
     if not n_unread:
         return ""
     readings = _readings(_texts(values)[1], kind)
     first, second, *_ = readings
     is_open = kind == "date" and not np.array_equal(readings[first], readings[second], True)
     chosen = notation.prevailing(readings) or ("" if is_open else first)
-    return chosen if len(unreadable(values, kind, chosen)) < n_unread else ""
+    return chosen if len(unreadable(values, read(values, kind, chosen))) < n_unread else ""

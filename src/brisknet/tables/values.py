@@ -62,7 +62,9 @@ def _plain(name: str) -> str:
 
 def find_columns(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str | None]:
     """For each, the name itself, or else the only one that differs in letter case or spacing."""
-    known, alike = set(names), dict[str, str | None]()
+    wanted, known, alike = list(wanted), set(names), dict[str, str | None]()
+    if known.issuperset(wanted):  # as at nearly every prediction
+        return {each: each for each in wanted}
     for name in known:
         alike[_plain(name)] = None if _plain(name) in alike else name
     return {each: each if each in known else alike.get(_plain(each)) for each in wanted}
