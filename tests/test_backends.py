@@ -72,6 +72,20 @@ def test_training_agrees_and_threads_change_no_bit(n_features, hidden, batch, se
         np.testing.assert_array_equal(other.network_.theta, one.network_.theta)
 
 
+@pytest.mark.parametrize("activation", ["identity", "relu"])
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+def test_wide_layers_with_no_pass_between_them_wait_for_each_other(activation, n_threads, target):
+    X, y = blobs(3, 60, 300)
+    native, reference = (
+        MLPClassifier(
+            (300, 300, 300), activation, batch_size=20, max_iter=2, random_state=0, **choice
+        ).fit(X, y)
+        for choice in ({"n_threads": n_threads}, {"backend": "numpy"})
+    )
+    np.testing.assert_allclose(native.network_.theta, reference.network_.theta, atol=1e-9)
+    assert_close(native.transform(X[:20]), reference.transform(X[:20]))
+
+
 def test_a_long_fit_gives_the_same_bits_while_it_tries_threads_on_and_off():
     X, y = blobs(4, 20_000, 30)
     one, two = (

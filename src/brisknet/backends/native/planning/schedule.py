@@ -39,13 +39,23 @@ def _segments(graph: Graph, nodes: list[Node]) -> list[Segment]:
     return [Segment(list(run), group) for group, run in groupby(nodes, group_of)]
 
 
+def _side_by_side(jobs: list[Job]) -> list[list[Job]]:
+    """A phase's jobs run at once, so one that reads what another writes begins the next."""
+    phases: list[list[Job]] = [[]]
+    for job in jobs:
+        if any(buffer in other.writes for other in phases[-1] for buffer in job.reads):
+            phases.append([])
+        phases[-1].append(job)
+    return phases
+
+
 def _phases(graph: Graph) -> list[Phase]:
     stages = _needed(graph)
     nodes = (stage for stage in stages if isinstance(stage, Node))
     phases: list[Phase] = [[graph.single_task(*node.prepare) for node in nodes if node.prepare]]
     for kind, run in groupby(stages, key=type):
         alike: list[Any] = list(run)
-        phases.append(alike if kind is Job else _segments(graph, alike))
+        phases += _side_by_side(alike) if kind is Job else [_segments(graph, alike)]
     return [phase for phase in (*phases, graph.last) if phase]
 
 
