@@ -14,6 +14,7 @@ from brisknet.backends.native.codegen.targets import TARGETS, with_bfloat16
 from brisknet.backends.native.codegen.values import Type
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.backends.native.kernels import product, zeros
+from brisknet.backends.native.kernels.endings import Ending
 from brisknet.backends.native.library import GROUPS, NativeFunction, group_source, library_for
 from helpers import assert_close
 
@@ -101,7 +102,7 @@ def matrix(values, dtype, transposed=False):
     return view.T if transposed else view
 
 
-def multiply(variant, target, a, b, bias, skip_zeros):
+def multiply(variant, target, a, b, bias, skip_zeros, ending=Ending.NONE, kept=0):
     library, (rows, depth), columns = library_for(TARGETS[target], a.dtype), a.shape, b.shape[1]
     n_bytes = product.scratch_bytes(library.target, depth, variant is product.paired_product)
     scratch, c = (
@@ -111,7 +112,7 @@ def multiply(variant, target, a, b, bias, skip_zeros):
     scratch[:] = 0xFF
     a_strides, b_strides, c_strides = (np.array(m.strides) // a.itemsize for m in (a, b, c))
     arguments = (a, *a_strides, b, *b_strides, bias, 0, c, c_strides[0], rows, columns, depth)
-    call(library.function(variant), *arguments, skip_zeros, scratch, 0)
+    call(library.function(variant), *arguments, skip_zeros, scratch, 0, ending, kept)
     assert (scratch[n_bytes:] == 0xFF).all()
     return c
 
@@ -127,6 +128,16 @@ def test_product_matches_numpy_and_skipping_zeros_changes_no_bit(seed, target, d
     results = [multiply(product.product, target, a, b, bias, skip) for skip in (0, 1)]
     assert_close(results[0], a.astype(float) @ b + bias, dtype)
     np.testing.assert_array_equal(*results)
+
+    active = matrix(np.maximum(random.normal(size=(rows, columns)), 0), dtype)
+    for skip in (0, 1):
+        arguments = (product.product, target, a, b, bias, skip)
+        np.testing.assert_array_equal(
+            multiply(*arguments, Ending.ACTIVATION), np.maximum(results[0], 0)
+        )
+        np.testing.assert_array_equal(
+            multiply(*arguments, Ending.GRADIENT, active), results[0] * (active > 0)
+        )
 
 
 @pytest.mark.parametrize("columns", [5, 64, 90, 250])

@@ -114,7 +114,7 @@ class NativeStepper:
             plan = training_plan(
                 self._library, architecture,
                 sharing.training_split(architecture, lanes, course.batch_size, threads),
-                sources.kind_of(examples.inputs), sources.kind_of(examples.targets),
+                sources.sampled_kind_of(examples.inputs), sources.kind_of(examples.targets),
                 course.objective.loss, course.update.rule, course.training, course.uses_bfloat16,
             )  # fmt: skip
             if not self._runs:

@@ -83,6 +83,18 @@ class Builder(Code):
         with self.loop(total, step=size) as first:
             yield first, self.minimum(total - first, size)
 
+    @contextmanager
+    def shares(self, total: Value, count: Value) -> Iterator[tuple[Value, Value]]:
+        """Loop over `count` (first, size) pieces of `total`, which differ in size by 1 at most."""
+        first = self.variable(0)
+        with self.loop(count) as number:
+            size = self.variable(total - first.get())
+            # By a branch, so that a single piece waits for no division.
+            with self.when(number < count - 1):
+                size.set(self.ceil_div(size.get(), count - number))
+            yield first.get(), size.get()
+            first.add(size.get())
+
     def each_vector(self, count: Value, body: Callable[[Value, Value | None], None]) -> None:
         """Run `body(offset, mask)` over exactly `count` elements; only the tail has a mask."""
         whole = count & -self.lanes
@@ -90,6 +102,29 @@ class Builder(Code):
             body(offset, None)
         with self.when(whole < count):
             body(whole, self.first_lanes(count - whole))
+
+    @contextmanager
+    def widened(self, factor: int) -> Iterator[None]:
+        """Inside, a vector is so many registers, whose instructions take turns. That keeps the
+        CPU busy where a formula is one long chain.
+        """
+        usual = self.lanes, self.vector
+        self.lanes *= factor
+        self.vector = self.real.times(self.lanes)
+        yield
+        self.lanes, self.vector = usual
+
+    def registers_of(self, vector: Value) -> list[Value]:
+        lanes = self.target.vector_bytes * 8 // vector.type.bits
+        starts = range(0, vector.type.lanes, lanes)
+        return [vector.shuffle(vector, range(start, start + lanes)) for start in starts]
+
+    def joined(self, vectors: list[Value]) -> Value:
+        """End to end. Their number is a power of two."""
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [one.shuffle(other, range(2 * one.type.lanes)) for one, other in pairs]
+        return vectors[0]
 
     def lane_numbers(self, element: Type) -> Value:
         numbers = ", ".join(f"{element} {lane}" for lane in range(self.lanes))

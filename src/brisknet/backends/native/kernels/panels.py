@@ -1,20 +1,24 @@
 """Cutting a product into panels of b that fit the L1 cache, and laying them out for its loops."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from brisknet.backends.native.codegen.builder import Builder
+from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import Pointer, Value
 from brisknet.backends.native.kernels.bfloat16 import pair_across, pair_along
 from brisknet.backends.native.kernels.layout import copy, transpose
 from brisknet.backends.native.kernels.zeros import (
     BLOCK_DEPTH,
+    Count,
     sample_nonzeros,
     step_slots,
 )
 
 LEAST_BLOCK_DEPTH = 32
 DENSE_BLOCK_DEPTH = 160  # of one tile's width, which takes no more room than the widest panel
-PANEL_BYTES = 24 * 1024  # of an L1 cache, which the two threads of a core may be sharing
+GRAIN = 4  # a panel's depth is a multiple of this
+PANEL_BYTES = 30 * 1024  # of an L1 cache, which the two threads of a core may be sharing
 ROWS_WORTH_PACKING = 8
 # Rows that lie about a multiple of this apart crowd into a few sets of the L1 cache.
 CROWDING_BYTES, CROWDING_MARGIN = 1024, 16
@@ -36,15 +40,25 @@ def even_part(k: Builder, total: Value, most: Value | int) -> Value:
     return part.get()
 
 
+def panels_across(
+    vectors: Count, target: Target, maximum: Callable[[Count, Count], Count]
+) -> Count:
+    """Rather too wide than too narrow, since the sums of a narrow row wait on each other."""
+    fewest = (vectors + target.widest_panel - 1) // target.widest_panel
+    return maximum((vectors + 1) // target.panel_vectors, fewest)
+
+
 def blocking(
     k: Builder, a: Block, sizes: tuple[Value, Value, Value], skip_zeros: Value, paired: bool
 ) -> tuple[Value, Value, Value]:
-    """Whether to look for zeros, the vectors across a panel of b, and the words along it."""
+    """Whether to look for zeros, the number of panels across b, and the words along each."""
     rows, columns, depth = sizes
     vectors, target = k.ceil_div(columns, k.lanes), k.target
-    looks, width, words = k.variable(skip_zeros), k.variable(vectors), k.variable(0)
+    looks, words = k.variable(skip_zeros), k.variable(0)
+    n_panels, width = k.variable(1), k.variable(vectors)
     with k.when(vectors > target.widest_panel):
-        width.set(even_part(k, vectors, target.panel_vectors))
+        n_panels.set(panels_across(vectors, target, k.maximum))
+        width.set(k.ceil_div(vectors, n_panels.get()))
     with k.when(skip_zeros):
         stride, lines, length = (
             k.where(a.step == 1, *pair)
@@ -55,12 +69,13 @@ def blocking(
     # With no masks to fit, a panel is one tile wide and deeper, so c is loaded less often.
     is_deep = ~looks.get() & (rows >= ROWS_WORTH_PACKING) & int(not paired)
     with k.when(is_deep):
-        width.set(even_part(k, vectors, len(target.tile_rows)))
+        n_panels.set(k.ceil_div(vectors, len(target.tile_rows)))
         words.set(even_part(k, k.ceil_div(depth, k.lanes), DENSE_BLOCK_DEPTH // k.lanes) * k.lanes)
     with k.when(~is_deep):
-        fitting = k.value(PANEL_BYTES // target.vector_bytes) // width.get() & -k.lanes
-        words.set(k.minimum(k.maximum(fitting, LEAST_BLOCK_DEPTH), BLOCK_DEPTH))
-    return looks.get(), width.get(), words.get()
+        fitting = k.value(PANEL_BYTES // target.vector_bytes) // width.get() & -GRAIN
+        most = k.minimum(k.maximum(fitting, LEAST_BLOCK_DEPTH), BLOCK_DEPTH)
+        words.set(k.ceil_div(even_part(k, k.ceil_div(depth, 1 + paired), most), GRAIN) * GRAIN)
+    return looks.get(), n_panels.get(), words.get()
 
 
 def reads_in_place(

@@ -10,6 +10,7 @@ from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Flag, Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import INT, Pointer
+from brisknet.backends.native.kernels.endings import Ending
 from brisknet.backends.native.kernels.panels import (
     LEAST_BLOCK_DEPTH,
     Block,
@@ -58,13 +59,15 @@ def _multiply_block(
     vectors: Int,
     masks: Ints,
     sparse_cost: Int,
+    ending: Int,
+    kept: Int,
     wishes: Ints,
     paired: bool,
 ) -> None:
     """By the sparse inner loop if `sparse_cost` is not 0, which needs `masks`."""
     widest, suffix = len(k.target.tile_rows), "_paired" * paired
-    strides = {"a_row": a_row, "a_step": a_step, "b_step": b_step}
-    strides |= {"start_row": start_row, "c_row": c_row}
+    common = {"a_row": a_row, "a_step": a_step, "b_step": b_step}
+    common |= {"start_row": start_row, "c_row": c_row, "ending": ending, "kept": kept}
     all_steps = k.stack(INT)
     all_steps[0] = low_bits(k, k.minimum(depth, BLOCK_DEPTH))
     has_masks = sparse_cost != 0
@@ -77,7 +80,7 @@ def _multiply_block(
                 tiled_rows.set(rows - 1)
     tiled = tiled_rows.get()
 
-    with k.when(tiled > 0), k.blocks(vectors, tile_vectors) as (first, count):
+    with k.when(tiled > 0), k.shares(vectors, k.ceil_div(vectors, widest)) as (first, count):
         column = first * k.lanes
         for width, height in enumerate(k.target.tile_rows, start=1):
             with k.when(count == width):
@@ -86,7 +89,7 @@ def _multiply_block(
                 )
                 dense_tiles.variant(f"{width}{suffix}", vectors=width, paired=paired)(
                     k, a=a, b=b + column, start=start + column, c=c + column,
-                    rows=tiled, depth=depth, **strides, **wished,
+                    rows=tiled, depth=depth, **common, **wished,
                 )  # fmt: skip
     with k.when(tiled < rows):
         wished = take_wishes(k, wishes, rows - tiled, sparse_cost // rows)
@@ -96,7 +99,7 @@ def _multiply_block(
                 sparse_rows.variant(f"{width}{suffix}", vectors=width, paired=paired)(
                     k, a=a + tiled * a_row, b=b, start=start + tiled * start_row,
                     c=c + tiled * c_row, rows=rows - tiled, masks=row_masks, mask_row=has_masks,
-                    **strides, **wished,
+                    **common, **wished,
                 )  # fmt: skip
 
 
@@ -119,6 +122,8 @@ def _product(
     skip_zeros: Flag,
     scratch: Reals,
     wishes: Ints,
+    ending: Int,
+    kept: Reals,
     paired: bool,
 ) -> None:
     """c[i, j] = start[i, j] + sum over s of a[i, s] b[s, j], added in order of s.
@@ -126,7 +131,8 @@ def _product(
     `start` is null for zero, a bias with `start_row` 0, or c itself. Either stride of b is 1, and
     with `skip_zeros` so is either stride of a. Rows of c are written in whole vectors.
     `wishes` is null, or the thread's queue of them. `paired` rounds a and b to bfloat16, and
-    needs a stride of 1 in a.
+    needs a stride of 1 in a. An `Ending` is applied last; for a gradient, the activations are
+    `kept` in a matrix laid out like c.
     """
     panel_size = k.target.widest_panel * k.lanes
     all_masks = Pointer.at((scratch + BLOCK_DEPTH * panel_size).address, INT)
@@ -134,17 +140,18 @@ def _product(
     spare = Pointer.at(
         (all_masks + k.ceil_div(depth, LEAST_BLOCK_DEPTH) * MASK_WORDS).address, k.real
     )
-    looks, panel_vectors, block_depth = blocking(
+    looks, n_panels, block_depth = blocking(
         k, Block(a, a_step, a_row), (rows, columns, depth), skip_zeros, paired
     )
-    panel_columns = panel_vectors * k.lanes
+    all_vectors = k.ceil_div(columns, k.lanes)
     zeros, has_start = k.stack(k.real, panel_size), start.address != 0
-    with k.when(~has_start), k.loop(panel_columns, step=k.lanes) as column:
+    with k.when(~has_start), k.loop(k.minimum(columns, panel_size), step=k.lanes) as column:
         zeros.store(column, 0.0)
 
     with k.blocks(rows, BLOCK_ROWS) as (row, n_rows):
-        with k.blocks(columns, panel_columns) as (column, n_columns):
-            vectors = k.ceil_div(n_columns, k.lanes)
+        with k.shares(all_vectors, n_panels) as (first_vector, vectors):
+            column = first_vector * k.lanes
+            n_columns = k.minimum(columns - column, vectors * k.lanes)
             c_block = c + (row * c_row + column)
             first_start = (start + (row * start_row + column)).address
             so_far = k.variable(k.where(has_start, first_start, zeros.address))
@@ -181,7 +188,7 @@ def _product(
                     )
                     sparse_cost.set(k.where(cost < n_rows * block["depth"] * vectors, cost, 0))
                 is_in_place = reads_in_place(
-                    k, b_block, panel_columns, n_rows, sparse_cost.get() != 0
+                    k, b_block, vectors * k.lanes, n_rows, sparse_cost.get() != 0
                 ) & int(not paired)
                 with k.when(~is_in_place):
                     lay_out_panel(
@@ -192,7 +199,9 @@ def _product(
                     b=k.where(is_in_place, b_block.address.address, scratch.address),
                     b_step=k.where(is_in_place, b_step, vectors * k.lanes),
                     start=so_far.get(), start_row=so_far_row.get(),
-                    sparse_cost=sparse_cost.get(), wishes=wishes, **block,
+                    sparse_cost=sparse_cost.get(), wishes=wishes,
+                    ending=k.where(step + n_steps == depth, ending, Ending.NONE),
+                    kept=kept.address - c.address, **block,
                 )  # fmt: skip
                 so_far.set(c_block.address)
                 so_far_row.set(c_row)

@@ -11,7 +11,7 @@ from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import Pointer, Value
 from brisknet.backends.native.kernels.bfloat16 import dot_add
-from brisknet.backends.native.kernels.panels import even_part
+from brisknet.backends.native.kernels.endings import Ending, Output
 from brisknet.backends.native.kernels.wishes import grant
 
 
@@ -48,6 +48,7 @@ def _tiles(
     start: _Strided,
     c: _Strided,
     sizes: tuple[Value, int, Value],
+    output: Output,
     each_tile: Callable[[Value], None] = lambda number: None,
     paired: bool = False,
 ) -> None:
@@ -64,9 +65,7 @@ def _tiles(
                 factor = k.value(a_values[offset], k.vector)
                 for total, b_vector in zip(row_sums, b_vectors, strict=True):
                     total.set(_multiply_add(k, paired, factor, b_vector, total.get()))
-        for row, row_sums in zip(tile, sums, strict=True):
-            for j, total in zip(columns, row_sums, strict=True):
-                c.row(row).store(j, total.get())
+        output.store(k, [c.row(row) for row in tile], sums)
 
     whole = rows // height
     with k.loop(whole) as number:
@@ -93,6 +92,8 @@ def dense_tiles(
     c_row: Int,
     rows: Int,
     depth: Int,
+    ending: Int,
+    kept: Int,
     wished: Int,
     last_wished: Int,
     wish_pace: Int,
@@ -102,7 +103,8 @@ def dense_tiles(
     _tiles(
         k, _Strided(a, a_row).row, lambda step: step * a_step,
         _Strided(b, b_step), _Strided(start, start_row), _Strided(c, c_row), (rows, vectors, depth),
-        lambda number: grant(k, number, wished, last_wished, wish_pace), paired,
+        Output(ending, kept), lambda number: grant(k, number, wished, last_wished, wish_pace),
+        paired,
     )  # fmt: skip
 
 
@@ -124,7 +126,8 @@ def indexed_product(
 ) -> None:
     """a[i, s] lies at `row_offsets[i] + step_offsets[s]`, so windows need not be copied out."""
     vectors, widest = k.ceil_div(columns, k.lanes), len(k.target.tile_rows)
-    with k.blocks(vectors, even_part(k, vectors, widest)) as (first, count):
+    plain = Output(k.value(Ending.NONE), k.value(0))
+    with k.shares(vectors, k.ceil_div(vectors, widest)) as (first, count):
         pairs = ((b, b_step), (start, start_row), (c, c_row))
         b_part, start_part, c_part = (
             _Strided(at + first * k.lanes, stride) for at, stride in pairs
@@ -133,7 +136,7 @@ def indexed_product(
             with k.when(count == width):
                 _tiles(
                     k, lambda row: a + row_offsets[row], lambda step: step_offsets[step],
-                    b_part, start_part, c_part, (rows, width, depth),
+                    b_part, start_part, c_part, (rows, width, depth), plain,
                 )  # fmt: skip
 
 
@@ -152,6 +155,8 @@ def sparse_rows(
     rows: Int,
     masks: Ints,
     mask_row: Int,
+    ending: Int,
+    kept: Int,
     wished: Int,
     last_wished: Int,
     wish_pace: Int,
@@ -176,5 +181,4 @@ def sparse_rows(
             factor, b_values = k.value(a_values[step * a_step], k.vector), b + step * b_step
             for j, total in zip(columns, sums, strict=True):
                 total.set(_multiply_add(k, paired, factor, b_values.load(j), total.get()))
-        for j, total in zip(columns, sums, strict=True):
-            c_values.store(j, total.get())
+        Output(ending, kept).store(k, [c_values], [sums])

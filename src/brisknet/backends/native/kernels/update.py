@@ -6,6 +6,8 @@ from brisknet.backends.native.codegen.values import FLOAT64, Pointer, Value
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.formulas.updates import RULES, Rule, Step
 
+VECTORS_AT_ONCE = 4  # Adam's root and division are a long chain
+
 
 @kernel
 def _update(
@@ -46,22 +48,29 @@ def _update(
         here = gradient + (at + skipped.get())
         return k.where(k.first_lanes(row_end.get() - at), here.load(), here.load(gap))
 
-    def change(at: Value, mask: Value | None) -> None:
-        old, old_moments = theta.load(at, mask), [state.load(at, mask) for state in states]
-        squares.add(old * old)
-        new, new_moments = rule.apply(
-            VectorMath(k), old, gradient_at(at), old_moments, step, penalty, shrink
-        )
-        for state, moment in zip(states, new_moments, strict=True):
-            state.store(at, moment, mask)
-        if new is not None:
-            theta.store(at, new, mask)
+    def change(at: Value, mask: Value | None, n_vectors: int = 1) -> None:
+        found = k.joined([gradient_at(at + i * k.lanes) for i in range(n_vectors)])
+        with k.widened(n_vectors):
+            old, old_moments = theta.load(at, mask), [state.load(at, mask) for state in states]
+            for part in k.registers_of(old):
+                squares.add(part * part)
+            new, new_moments = rule.apply(
+                VectorMath(k), old, found, old_moments, step, penalty, shrink
+            )
+            for state, moment in zip(states, new_moments, strict=True):
+                state.store(at, moment, mask)
+            if new is not None:
+                theta.store(at, new, mask)
 
     # A vector that straddles two cache lines costs twice as much to load, and more to store.
     head = k.minimum(-theta.address % k.target.vector_bytes // (k.real.bits // 8), count)
     with k.when(head > 0):
         change(k.value(0), k.first_lanes(head))
-    k.each_vector(count - head, lambda at, mask: change(head + at, mask))
+    rest = head + (count - head & -VECTORS_AT_ONCE * k.lanes)
+    with k.loop(rest, start=head, step=VECTORS_AT_ONCE * k.lanes) as at:
+        change(at, None, VECTORS_AT_ONCE)
+    with k.blocks(count - rest, k.lanes) as (at, n_left):
+        change(rest + at, k.first_lanes(n_left))
     with k.when(regularised):
         squared_weights[0] = squared_weights[0] + k.sum_lanes(squares.get()).lane(0).to(FLOAT64)
 

@@ -5,8 +5,11 @@ cheaper to move activations between cores than weights, so threads take parts of
 same parts that they update.
 """
 
+from functools import partial
+
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels import elementwise, sparse, thin
+from brisknet.backends.native.kernels.endings import Ending
 from brisknet.backends.native.planning.graph import (
     POSITION,
     ROWS,
@@ -14,6 +17,7 @@ from brisknet.backends.native.planning.graph import (
     Graph,
     Job,
     Node,
+    Redo,
     ceil_div,
     round_up,
 )
@@ -58,8 +62,21 @@ def stays_in_place(graph: Graph, parameters: Parameters) -> bool:
     )
 
 
+def _with_endings(trace: Redo) -> Buffer:
+    out = trace(Ending.NONE, None)
+    out.redo = trace
+    return out
+
+
 def _rows_times(
-    graph: Graph, a: Buffer, b: Matrix, columns: int, start: Matrix, paired: bool
+    graph: Graph,
+    a: Buffer,
+    b: Matrix,
+    columns: int,
+    start: Matrix,
+    paired: bool,
+    ending: Ending,
+    kept: Buffer | None = None,
 ) -> Buffer:
     out = graph.buffer(columns)
 
@@ -67,10 +84,11 @@ def _rows_times(
         (scratch,) = graph.workspace(scratch_for(graph, a.width))
         sizes = (ROWS, columns, a.width)
         multiply(
-            graph, rows_of(a, a.here), b, rows_of(out, out.here), sizes, scratch, start, paired
-        )
+            graph, rows_of(a, a.here), b, rows_of(out, out.here), sizes, scratch, start, paired,
+            ending, kept.here if kept else 0,
+        )  # fmt: skip
 
-    graph.stages.append(Node(emit, [a], [out]))
+    graph.stages.append(Node(emit, [a, kept] if kept else [a], [out]))
     return out
 
 
@@ -109,7 +127,7 @@ def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer
     )
 
 
-def _linear_by_columns(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer:
+def _linear_by_columns(graph: Graph, x: Buffer, parameters: Parameters, ending: Ending) -> Buffer:
     """For predicting a few rows: each thread reads only its own part of W, and keeps it cached."""
     inputs, outputs, out = parameters.fan_in, parameters.outputs, graph.buffer(parameters.outputs)
     size = round_up(ceil_div(outputs, graph.threads), graph.target.panel_vectors * graph.lanes)
@@ -128,7 +146,7 @@ def _linear_by_columns(graph: Graph, x: Buffer, parameters: Parameters) -> Buffe
             multiply(
                 graph, rows_of(x, room if x.retake else x.base), Matrix(weights, outputs),
                 rows_of(out, out.base + task.start * graph.item), (BATCH, task.size, inputs),
-                scratch, Matrix(biases, 0),
+                scratch, Matrix(biases, 0), ending=ending,
             )  # fmt: skip
 
     graph.stages.append(Job(emit, [] if x.retake else [x], [out]))
@@ -183,23 +201,23 @@ def linear(graph: Graph, x: Buffer | SparseInput, parameters: Parameters) -> Buf
     if _is_thin(graph, parameters):
         return _thin_linear(graph, x, parameters)
     if _is_read_by_columns(graph, parameters):
-        return _linear_by_columns(graph, x, parameters)
-    return _rows_times(
-        graph, x, Matrix(weights, outputs), outputs, Matrix(biases, 0), is_paired(graph, parameters)
-    )
+        return _with_endings(lambda ending, _: _linear_by_columns(graph, x, parameters, ending))
+    factors = (x, Matrix(weights, outputs), outputs, Matrix(biases, 0))
+    return _with_endings(partial(_rows_times, graph, *factors, is_paired(graph, parameters)))
 
 
 def input_gradient(graph: Graph, dz: Buffer, parameters: Parameters) -> Buffer:
+    if stays_in_place(graph, parameters):
+        return _with_endings(partial(_input_gradient_by_columns, graph, dz, parameters))
+    weights = Matrix(graph.theta(parameters.start), parameters.outputs)
+    factors = (dz, weights.T, parameters.fan_in, ZERO)
+    return _with_endings(partial(_rows_times, graph, *factors, is_paired(graph, parameters)))
+
+
+def _input_gradient_by_columns(
+    graph: Graph, dz: Buffer, parameters: Parameters, ending: Ending, kept: Buffer | None
+) -> Buffer:
     inputs, outputs = parameters.fan_in, parameters.outputs
-    if not stays_in_place(graph, parameters):
-        return _rows_times(
-            graph,
-            dz,
-            Matrix(graph.theta(parameters.start), outputs).T,
-            inputs,
-            ZERO,
-            is_paired(graph, parameters),
-        )
     out = graph.buffer(inputs)
 
     def emit() -> None:
@@ -209,14 +227,10 @@ def input_gradient(graph: Graph, dz: Buffer, parameters: Parameters) -> Buffer:
             weights = Matrix(graph.theta(task.start * outputs + parameters.start), outputs)
             c = rows_of(out, out.base + task.start * graph.item)
             multiply(
-                graph,
-                rows_of(dz, dz.base),
-                weights.T,
-                c,
-                (BATCH, task.size, outputs),
-                scratch,
-                paired=is_paired(graph, parameters),
-            )
+                graph, rows_of(dz, dz.base), weights.T, c, (BATCH, task.size, outputs), scratch,
+                paired=is_paired(graph, parameters), ending=ending,
+                kept=kept.base + task.start * graph.item if kept else 0,
+            )  # fmt: skip
 
-    graph.stages.append(Job(emit, [dz], [out]))
+    graph.stages.append(Job(emit, [dz, kept] if kept else [dz], [out]))
     return out

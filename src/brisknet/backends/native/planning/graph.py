@@ -13,6 +13,7 @@ import numpy as np
 from brisknet.backends.contract import CACHE_LINE, Share
 from brisknet.backends.native.codegen.kernel import Kernel
 from brisknet.backends.native.kernels import layout, windows, wishes
+from brisknet.backends.native.kernels.endings import Ending
 from brisknet.backends.native.kernels.team import Given
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import (
@@ -43,6 +44,7 @@ def round_up(total: int, multiple: int) -> int:
 
 
 Emit: TypeAlias = Callable[[], None]
+Redo: TypeAlias = Callable[[Ending, "Buffer | None"], "Buffer"]
 
 
 class Retake(Protocol):
@@ -67,7 +69,8 @@ class Buffer:
 
     `storage.place` sets `base`, the address of the first row held, and `here`, that of the
     current group's first row. `retake` is set on input, which jobs take again rather than share,
-    unless one has `taken` it into a buffer for the others.
+    unless one has `taken` it into a buffer for the others. `redo` traces the product that fills
+    this buffer again, with an ending; the first is then dropped, unless something else reads it.
     """
 
     width: int
@@ -76,6 +79,7 @@ class Buffer:
     group: int | None = None
     retake: Retake | None = None
     taken: Buffer | None = None
+    redo: Redo | None = None
     is_shared: bool = False
     base: Affine = field(default_factory=Affine)
     here: Affine = field(default_factory=Affine)

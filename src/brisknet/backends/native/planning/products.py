@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from typing import NamedTuple
 
-from brisknet.backends.native.kernels import product, zeros
+from brisknet.backends.native.kernels import panels, product, zeros
+from brisknet.backends.native.kernels.endings import Ending
 from brisknet.backends.native.planning.graph import Graph, ceil_div
 from brisknet.backends.native.planning.program import Affine, Size
 from brisknet.layers.operations import Parameters
@@ -51,8 +52,7 @@ def dense_slots(graph: Graph, columns: int) -> float:
 def slots(graph: Graph, columns: int, density: float) -> float:
     """The same, where zeros are skipped if that pays."""
     vectors = ceil_div(columns, graph.lanes)
-    is_one_panel = vectors <= graph.target.widest_panel
-    n_panels = 1 if is_one_panel else ceil_div(vectors, graph.target.panel_vectors)
+    n_panels = panels.panels_across(vectors, graph.target, max)
     return min(
         dense_slots(graph, columns), n_panels * _sparse_slots(ceil_div(vectors, n_panels), density)
     )
@@ -67,6 +67,8 @@ def multiply(
     scratch: Affine,
     start: Matrix = ZERO,
     paired: bool = False,
+    ending: Ending = Ending.NONE,
+    kept: Size = 0,
 ) -> None:
     """Emit c = start + a b. `sizes` are the rows and columns of c, and the depth of the sum."""
     rows, columns, depth = sizes
@@ -79,4 +81,5 @@ def multiply(
         start=start.address, start_row=start.row, c=c.address, c_row=c.row,
         rows=rows, columns=columns, depth=depth,
         skip_zeros=a.density < 1 and is_wide, scratch=scratch, wishes=graph.wishes,
+        ending=ending, kept=kept,
     )  # fmt: skip

@@ -14,7 +14,8 @@ from brisknet.backends.native.planning.graph import BATCH_ROW, POSITION, Argumen
 from brisknet.backends.native.planning.program import BATCH, END, FIRST, STEP, Affine, Piece, Size
 from brisknet.backends.rows import Arrangement, Labels, Rows, least_precision
 
-INPUT_DENSITY = 0.9  # inputs are often dense, but worth a look
+UNKNOWN_DENSITY = 0.9  # inputs are often dense, but worth a look
+SAMPLED_ROWS, DENSITY_LEVELS = 32, 10
 GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
 
 Bindings = dict[str, np.ndarray | float]
@@ -27,6 +28,7 @@ class Kind(NamedTuple):
 
     storage: str
     arrangement: Arrangement | None = None
+    density: float = UNKNOWN_DENSITY
 
 
 def kind_of(source: Rows | Labels) -> Kind:
@@ -34,6 +36,19 @@ def kind_of(source: Rows | Labels) -> Kind:
         return Kind("labels")
     storage = "spread" if source.is_csr else source.values.dtype.str
     return Kind("sparse" if source.is_sparse else storage, source.arrangement)
+
+
+def sampled_kind_of(source: Rows) -> Kind:
+    """With the share of values that are not zero, rounded so that few plans serve all data."""
+    values = source.values
+    if source.scaling and source.scaling.shift.any():
+        share = 1.0
+    elif source.is_csr:
+        share = values.nnz / (source.n_rows * source.width)
+    else:
+        sample = values[:: -(-source.n_rows // SAMPLED_ROWS)]
+        share = np.count_nonzero(sample != 0) / sample.size
+    return kind_of(source)._replace(density=round(share * DENSITY_LEVELS) / DENSITY_LEVELS)
 
 
 def _arranged(graph: Graph, x: Buffer, arrangement: Arrangement) -> Buffer:
@@ -63,7 +78,7 @@ def take(
 ) -> Buffer | SparseInput:
     if kind.storage == "sparse":
         return SparseInput()
-    out, named = graph.buffer(width, INPUT_DENSITY, group), graph.named
+    out, named = graph.buffer(width, kind.density, group), graph.named
     here: dict[str, Argument] = {"first": POSITION, "out_row": out.stride, "columns": width}
     if kind.storage == "labels":
         return graph.add_call(

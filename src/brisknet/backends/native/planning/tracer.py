@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from brisknet.backends.native.codegen.kernel import Kernel
 from brisknet.backends.native.kernels import elementwise, loss
+from brisknet.backends.native.kernels.endings import FUSED, Ending
 from brisknet.backends.native.planning import convolution, dense, embedding
 from brisknet.backends.native.planning.dense import SparseInput
 from brisknet.backends.native.planning.dense_gradient import WeightGradient
@@ -74,15 +75,21 @@ class Tracer:
         embedding.gradient(self._graph, self._updater, x, dq, parameters, lookup)
 
     def activate(self, h: Nonlinearity, z: Buffer) -> Buffer:
-        return self.map(
-            elementwise.ACTIVATE[h.name], z, {"z": z}, RELU_DENSITY if h.makes_zeros else 1.0
-        )
+        if h is FUSED and z.redo:
+            q = z.redo(Ending.ACTIVATION, None)
+        else:
+            q = self.map(elementwise.ACTIVATE[h.name], z, {"z": z})
+        q.density = RELU_DENSITY if h.makes_zeros else 1.0
+        return q
 
     def activation_gradient(self, h: Nonlinearity, kept: Buffer, dq: Buffer) -> Buffer:
-        density = dq.density * (RELU_DENSITY if h.makes_zeros else 1.0)
-        return self.map(
-            elementwise.ACTIVATION_GRADIENT[h.name], dq, {"kept": kept, "dq": dq}, density
-        )
+        # A grid's rows are taken in groups of their own, so those would have to be held longer.
+        if h is FUSED and dq.redo and not kept.group:
+            dz = dq.redo(Ending.GRADIENT, kept)
+        else:
+            dz = self.map(elementwise.ACTIVATION_GRADIENT[h.name], dq, {"kept": kept, "dq": dq})
+        dz.density = dq.density * (RELU_DENSITY if h.makes_zeros else 1.0)
+        return dz
 
     def add(self, a: Buffer, b: Buffer) -> Buffer:
         return self.map(elementwise.add, a, {"a": a, "b": b})
