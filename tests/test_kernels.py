@@ -140,6 +140,18 @@ def test_product_matches_numpy_and_skipping_zeros_changes_no_bit(seed, target, d
         )
 
 
+@pytest.mark.parametrize("vectors", range(4, 18))
+@pytest.mark.parametrize("rows", [1, 2, 37, 257])
+def test_rows_with_like_zeros_give_the_bits_of_a_dense_product(rows, vectors, target, dtype, rng):
+    columns = vectors * TARGETS[target].vector_bytes // dtype.itemsize - 1
+    kept = (rng.random(150) < 0.3) ^ (rng.random((rows, 150)) < 0.02)
+    a = matrix(rng.normal(size=kept.shape) * kept, dtype, vectors % 2)
+    b, bias = (matrix(rng.normal(size=(n, columns)), dtype) for n in (150, 1))
+    results = [multiply(product.product, target, a, b, bias, skip) for skip in (0, 1)]
+    assert_close(results[0], a.astype(float) @ b + bias, dtype)
+    np.testing.assert_array_equal(*results)
+
+
 @pytest.mark.parametrize("columns", [5, 64, 90, 250])
 @pytest.mark.parametrize("misleads", ["dense", "empty"])
 def test_a_deep_product_is_right_whatever_its_sample_suggests(

@@ -43,6 +43,7 @@ GROUPS: dict[str, tuple[Kernel, ...]] = {
         thin.thin_linear,
         wishes.wish,
         shuffle.shuffle,
+        layout.add_matrices,
         layout.add_rows,
         layout.copy,
         layout.copy_exactly,

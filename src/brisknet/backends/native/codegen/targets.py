@@ -12,7 +12,8 @@ class Target:
     """`tile_rows[v - 1]` is the height of the register tile that is v vectors wide.
 
     A panel of the product is `panel_vectors` wide, so that some 50 of its rows fit the L1 cache.
-    Up to `widest_panel` vectors stay in one panel, with fewer rows.
+    Up to `widest_panel` vectors stay in one panel, with fewer rows. The sums of two rows
+    fit the registers up to `widest_two_rows` vectors.
     `cpu` only guides instruction scheduling; `features` decide which instructions are used.
     """
 
@@ -24,6 +25,7 @@ class Target:
     tile_rows: tuple[int, ...]
     panel_vectors: int
     widest_panel: int
+    widest_two_rows: int
 
 
 _AVX2 = ("avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "popcnt", "prfchw")
@@ -34,9 +36,9 @@ BFLOAT16_FEATURE = "avx512bf16"
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8, 14),
-        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12, 12),
-        Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12, 12),
+        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8, 14, 14),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12, 12, 6),
+        Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12, 12, 12),
     )
 }
 

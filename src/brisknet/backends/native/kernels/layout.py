@@ -52,6 +52,26 @@ def add_rows(
             out.store(offset, total.get())
 
 
+@kernel
+def add_matrices(
+    k: Builder,
+    source: Reals,
+    source_row: Int,
+    source_matrix: Int,
+    matrices: Int,
+    out: Reals,
+    out_row: Int,
+    rows: Int,
+    columns: Int,
+) -> None:
+    with k.loop(rows) as row, k.loop(columns, step=k.lanes) as column:
+        first = source + (row * source_row + column)
+        total = k.variable(first.load())
+        with k.loop(matrices, start=1) as matrix:
+            total.add(first.load(matrix * source_matrix))
+        out.store(row * out_row + column, total.get())
+
+
 def _transpose_units(vectors: list[Value], unit: int) -> list[Value]:
     """Transpose squares of `unit`-lane cells, by zipping halves as often as their side doubles."""
     side, lanes = len(vectors), vectors[0].type.lanes

@@ -9,7 +9,7 @@ from typing import Any
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Flag, Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.targets import Target
-from brisknet.backends.native.codegen.values import INT, Pointer
+from brisknet.backends.native.codegen.values import INT, Pointer, Value
 from brisknet.backends.native.kernels.endings import Ending
 from brisknet.backends.native.kernels.panels import (
     LEAST_BLOCK_DEPTH,
@@ -26,10 +26,10 @@ from brisknet.backends.native.kernels.zeros import (
     BLOCK_DEPTH,
     BLOCK_ROWS,
     MASK_WORDS,
-    ROW_OVERHEAD,
+    cheapest_loop,
     find_nonzeros,
     low_bits,
-    step_slots,
+    two_row_widths,
 )
 
 PAIRED_ROOM = BLOCK_ROWS + 32
@@ -58,19 +58,20 @@ def _multiply_block(
     depth: Int,
     vectors: Int,
     masks: Ints,
+    sparse_height: Int,
     sparse_cost: Int,
     ending: Int,
     kept: Int,
     wishes: Ints,
     paired: bool,
 ) -> None:
-    """By the sparse inner loop if `sparse_cost` is not 0, which needs `masks`."""
+    """By the sparse inner loop if `sparse_height` is not 0, which needs `masks`."""
     widest, suffix = len(k.target.tile_rows), "_paired" * paired
     common = {"a_row": a_row, "a_step": a_step, "b_step": b_step}
     common |= {"start_row": start_row, "c_row": c_row, "ending": ending, "kept": kept}
     all_steps = k.stack(INT)
     all_steps[0] = low_bits(k, k.minimum(depth, BLOCK_DEPTH))
-    has_masks = sparse_cost != 0
+    has_masks = sparse_height != 0
     tiled_rows = k.variable(k.where(has_masks, 0, rows))
     # A last row on its own is cheaper as a row than as a tile.
     tile_vectors = even_part(k, vectors, widest)
@@ -91,16 +92,24 @@ def _multiply_block(
                     k, a=a, b=b + column, start=start + column, c=c + column,
                     rows=tiled, depth=depth, **common, **wished,
                 )  # fmt: skip
-    with k.when(tiled < rows):
-        wished = take_wishes(k, wishes, rows - tiled, sparse_cost // rows)
-        row_masks = k.where(has_masks, (masks + tiled).address, all_steps.address)
-        for width in range(1, k.target.widest_panel + 1):
+
+    def skip_zeros(first: Value, end: Value, height: int, widths: range) -> None:
+        wished = take_wishes(k, wishes, (end - first) // height, sparse_cost * height // rows)
+        row_masks = k.where(has_masks, (masks + first).address, all_steps.address)
+        for width in widths:
             with k.when(vectors == width):
-                sparse_rows.variant(f"{width}{suffix}", vectors=width, paired=paired)(
-                    k, a=a + tiled * a_row, b=b, start=start + tiled * start_row,
-                    c=c + tiled * c_row, rows=rows - tiled, masks=row_masks, mask_row=has_masks,
+                label = f"{width}x{height}{suffix}"
+                sparse_rows.variant(label, vectors=width, height=height, paired=paired)(
+                    k, a=a + first * a_row, b=b, start=start + first * start_row,
+                    c=c + first * c_row, rows=end - first, masks=row_masks, mask_row=has_masks,
                     **common, **wished,
                 )  # fmt: skip
+
+    done = k.where(sparse_height == 2, rows & -2, tiled)
+    with k.when(done > tiled):
+        skip_zeros(tiled, done, 2, two_row_widths(k.target, paired))
+    with k.when(done < rows):
+        skip_zeros(done, rows, 1, range(1, k.target.widest_panel + 1))
 
 
 @kernel
@@ -178,17 +187,15 @@ def _product(
                     "a_step": a_block.step,
                 }
                 block |= {"rows": n_rows, "depth": k.ceil_div(n_steps, per_word), "masks": masks}
-                sparse_cost = k.variable(0)
+                height, cost = k.variable(0), k.variable(0)
                 with k.when(looks):
                     with k.when(column == 0):
                         find_nonzeros(k, **block)
-                    cost = (
-                        masks[BLOCK_ROWS] * step_slots(vectors, k.maximum, paired)
-                        + n_rows * ROW_OVERHEAD
-                    )
-                    sparse_cost.set(k.where(cost < n_rows * block["depth"] * vectors, cost, 0))
+                    found = cheapest_loop(k, masks, (n_rows, vectors, block["depth"]), paired)
+                    height.set(found.height)
+                    cost.set(found.cost)
                 is_in_place = reads_in_place(
-                    k, b_block, vectors * k.lanes, n_rows, sparse_cost.get() != 0
+                    k, b_block, vectors * k.lanes, n_rows, height.get() != 0
                 ) & int(not paired)
                 with k.when(~is_in_place):
                     lay_out_panel(
@@ -199,7 +206,7 @@ def _product(
                     b=k.where(is_in_place, b_block.address.address, scratch.address),
                     b_step=k.where(is_in_place, b_step, vectors * k.lanes),
                     start=so_far.get(), start_row=so_far_row.get(),
-                    sparse_cost=sparse_cost.get(), wishes=wishes,
+                    sparse_height=height.get(), sparse_cost=cost.get(), wishes=wishes,
                     ending=k.where(step + n_steps == depth, ending, Ending.NONE),
                     kept=kept.address - c.address, **block,
                 )  # fmt: skip

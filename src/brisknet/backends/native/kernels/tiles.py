@@ -4,6 +4,8 @@ They add in the same order with the same rounding, so choosing one never changes
 With `paired`, a and b hold pairs of bfloat16.
 """
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -161,24 +163,31 @@ def sparse_rows(
     last_wished: Int,
     wish_pace: Int,
     vectors: int,
+    height: int,
     paired: bool,
 ) -> None:
-    """One row at a time, visiting only the steps whose bit is set in the row's mask."""
+    """`height` rows at a time, visiting only the steps whose bit is set in one of their masks."""
     columns = range(0, vectors * k.lanes, k.lanes)
     # A row ends in a mispredicted branch, so what the next one needs first is ready before that.
-    strided = ((a, a_row), (start, start_row), (c, c_row), (masks, mask_row))
-    walkers = [_Walker(k, *each) for each in strided]
-    next_mask = k.variable(masks[0])
-    with k.loop(rows) as row:
-        a_values, first_values, c_values, mask = (each.advance() for each in walkers)
-        sums = [k.variable(first_values.load(j)) for j in columns]
-        grant(k, row, wished, last_wished, wish_pace)
-        left = k.variable(next_mask.get())
-        next_mask.set(mask[mask_row])
+    walkers = [_Walker(k, *each) for each in ((a, a_row), (start, start_row), (c, c_row))]
+    mask_walker = _Walker(k, masks, mask_row)
+
+    def next_steps() -> Value:
+        return functools.reduce(operator.or_, (mask_walker.advance()[0] for _ in range(height)))
+
+    coming = k.variable(next_steps())
+    with k.loop(rows, step=height) as row:
+        a_rows, first_rows, c_rows = ([each.advance() for _ in range(height)] for each in walkers)
+        sums = [[k.variable(first.load(j)) for j in columns] for first in first_rows]
+        grant(k, row // height, wished, last_wished, wish_pace)
+        left = k.variable(coming.get())
+        coming.set(next_steps())
         with k.while_(lambda: left.get() != 0):
             step = k.lowest_one(left.get())
             left.set(left.get() & (left.get() - 1))
-            factor, b_values = k.value(a_values[step * a_step], k.vector), b + step * b_step
-            for j, total in zip(columns, sums, strict=True):
-                total.set(_multiply_add(k, paired, factor, b_values.load(j), total.get()))
-        Output(ending, kept).store(k, [c_values], [sums])
+            factors = [k.value(a_values[step * a_step], k.vector) for a_values in a_rows]
+            for j, *totals in zip(columns, *sums, strict=True):
+                b_vector = (b + step * b_step).load(j)
+                for factor, total in zip(factors, totals, strict=True):
+                    total.set(_multiply_add(k, paired, factor, b_vector, total.get()))
+        Output(ending, kept).store(k, c_rows, sums)

@@ -1,21 +1,23 @@
 """Finding the zeros of a product's left factor, and judging whether skipping them pays."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
+from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import INT, Pointer, Type, Value
 
 BLOCK_DEPTH = 64  # one bit of a mask per step
 BLOCK_ROWS = 256
-MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then their number of set bits
+MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then the steps of single rows, and of twos
 SAMPLED_LINES = 4
 
 # Costs in multiply-add slots. A lone row waits on its accumulators unless it has this many,
 # and pays a mispredicted branch at its end.
 LATENCY_SLOTS, PAIRED_LATENCY_SLOTS = 8, 12
 ROW_OVERHEAD = 56
+TWO_ROW_SIXTEENTHS = 27  # for each vector: under two slots, since these wait on no loads
 
 Count = TypeVar("Count", int, Value)
 
@@ -38,6 +40,33 @@ def step_slots(
 ) -> Count:
     """What each value that is not skipped costs, for the planner and for kernels."""
     return maximum(vectors + 1, PAIRED_LATENCY_SLOTS if paired else LATENCY_SLOTS)
+
+
+def two_row_widths(target: Target, paired: bool) -> range:
+    """Narrower rows gain nothing on tiles, and pairs of bfloat16 leave too few zeros."""
+    return range(LATENCY_SLOTS // 2 + 1, 0 if paired else target.widest_two_rows + 1)
+
+
+class Loop(NamedTuple):
+    """The rows that the sparse loop takes at once, or 0 where dense tiles are cheaper."""
+
+    height: Value
+    cost: Value
+
+
+def cheapest_loop(
+    k: Builder, masks: Pointer, sizes: tuple[Value, Value, Value], paired: bool
+) -> Loop:
+    """Two rows share their loads of b, but visit the steps of both. That pays where neighbours
+    have their zeros in the same places, as pixels do.
+    """
+    rows, vectors, depth = sizes
+    singly = masks[BLOCK_ROWS] * step_slots(vectors, k.maximum, paired)
+    by_twos = masks[BLOCK_ROWS + 1] * vectors * TWO_ROW_SIXTEENTHS >> 4
+    widths = two_row_widths(k.target, paired)
+    takes_two = (by_twos < singly) & (vectors >= widths.start) & (vectors < widths.stop)
+    cost = k.where(takes_two, by_twos, singly) + rows * ROW_OVERHEAD
+    return Loop(k.where(cost < rows * depth * vectors, k.where(takes_two, 2, 1), 0), cost)
 
 
 def sample_nonzeros(
@@ -70,7 +99,10 @@ def find_nonzeros(
                 mask.set(k.where(present, mask.get() | bit.get(), mask.get()))
                 bit.add(bit.get())
             masks.store(row, mask.get())
-    count = k.variable(0)
-    with k.loop(rows) as row:
-        count.add(k.count_ones(masks[row]))
-    masks[BLOCK_ROWS] = count.get()
+    masks[rows] = 0
+    count, either = k.variable(0), k.variable(0)
+    with k.loop(rows, step=2) as row:
+        one, other = masks[row], masks[row + 1]
+        count.add(k.count_ones(one) + k.count_ones(other))
+        either.add(k.count_ones(one | other))
+    masks[BLOCK_ROWS], masks[BLOCK_ROWS + 1] = count.get(), either.get()

@@ -113,14 +113,10 @@ class WeightGradient:
                 apply,
             ):
                 found = Matrix(summed, summed_stride)
-                if not is_flipped:
-                    weights.add_up(summed, task.start * stride, task.size * stride)
-                elif size >= inputs:
-                    weights.add_up(summed, 0, weights.size)
+                if is_flipped:
+                    weights.add_up(summed, task.start, task.size, outputs, (stride, summed_stride))
                 else:
-                    with graph.writer.repeat(outputs, 1) as row:
-                        out = summed + row.start * (summed_stride * graph.item)
-                        weights.add_up(out, row.start * stride + task.start, task.size)
+                    weights.add_up(summed, task.start * stride, task.size * stride)
                 self._apply(task, apply, found.T if is_flipped else found, band)
 
         def sum_chunks(out: Affine) -> None:

@@ -18,9 +18,17 @@ class Partials:
         self.region = Region(self.here, n_bytes, n_bytes)
         self.clear = graph.clearing(self.here, self.size)
 
-    def add_up(self, out: Affine, first: Size, count: Size) -> None:
-        """Emit the sum over chunks of some of the values."""
+    def add_up(
+        self,
+        out: Affine,
+        first: Size,
+        count: Size,
+        rows: int = 1,
+        strides: tuple[int, int] = (0, 0),
+    ) -> None:
+        """Emit the sum over chunks of some of the values. `strides` are here and in `out`."""
         self._graph.writer.call(
-            layout.add_rows, source=self.base + first * self._graph.item, source_row=self.size,
-            out=out, rows=CHUNKS, columns=count, accumulate=False,
+            layout.add_matrices, source=self.base + first * self._graph.item, source_row=strides[0],
+            source_matrix=self.size, matrices=CHUNKS, out=out, out_row=strides[1], rows=rows,
+            columns=count,
         )  # fmt: skip
