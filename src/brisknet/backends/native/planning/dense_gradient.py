@@ -33,7 +33,7 @@ from brisknet.backends.native.planning.updating import Apply, Updater
 from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
 from brisknet.layers.operations import Parameters
 
-TRANSPOSE_SLOTS = 6  # per vector
+TRANSPOSE_SLOTS = 16  # per vector
 FETCH_SLOTS = 4  # per vector of dz, all of which each task reads
 TASK_SLOTS = 1500
 BAND_BYTES = 16 * 1024  # of gradient, laid out like theta and applied while still in L1
@@ -191,7 +191,8 @@ class WeightGradient:
                 columns = rows_of(x, x.base + task.start * graph.item)
             found, dz = Matrix(gradient, stride), rows_of(self._dz, self._dz.base)
             first = task.start * outputs + self._parameters.start
-            with self._updater.fetching(first, task.size * outputs, size * outputs):
+            is_contended = not stays_in_place(graph, self._parameters)
+            with self._updater.fetching(first, task.size * outputs, size * outputs, is_contended):
                 if is_flipped:
                     self._multiply(dz.T, columns, found, (outputs, task.size, BATCH), scratch)
                 else:

@@ -12,7 +12,7 @@ from brisknet.backends.native.sharing import SLOTS_PER_UPDATE
 from brisknet.formulas.updates import Rule
 from brisknet.layers.operations import Parameters
 
-CACHED_BYTES = 512 * 1024
+CACHED_BYTES = 8 * 2**20  # from any cache, the hardware fetches a stretch well enough by itself
 VALUES_PER_UPDATE = 4096
 
 
@@ -30,11 +30,15 @@ class Updater:
     def _moments(self, position: Size) -> Affine:
         return self._graph.named("moments") + position * self._graph.item
 
-    def fetching(self, position: Size, count: Size, most: int) -> AbstractContextManager[None]:
-        """Products emitted inside fetch this stretch of theta, and of the moments if far."""
+    def fetching(
+        self, position: Size, count: Size, most: int, is_contended: bool
+    ) -> AbstractContextManager[None]:
+        """Products emitted inside fetch this stretch of theta if other threads have read it, and
+        with its moments if they lie in main memory.
+        """
         graph, item = self._graph, self._graph.item
-        is_far = self.theta_size * item * (1 + self._rule.n_moments) > CACHED_BYTES * graph.threads
-        starts = [graph.theta(position)]
+        is_far = self.theta_size * item * (1 + self._rule.n_moments) > CACHED_BYTES
+        starts = [graph.theta(position)] if is_far or is_contended else []
         for moment in range(self._rule.n_moments if is_far else 0):
             starts.append(self._moments(position) + graph.named("moment_bytes") * moment)
         return graph.wishing([Region(start, count * item, most * item) for start in starts], is_far)
