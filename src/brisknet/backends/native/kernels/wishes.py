@@ -41,6 +41,8 @@ def take_wishes(k: Builder, queue: Pointer, turns: Value, slots: Value) -> dict[
 
 
 def grant(k: Builder, turn: Value, wished: Value, last_wished: Value, wish_pace: Value) -> None:
-    first = wished + turn * wish_pace
-    with k.loop(k.minimum(first + wish_pace, last_wished), start=first, step=LINE_BYTES) as address:
-        Pointer.at(address, UINT8).prefetch(for_writing=True)
+    with k.when(wish_pace != 0):
+        first = wished + turn * wish_pace
+        end = k.minimum(first + wish_pace, last_wished)
+        with k.loop(end, start=first, step=LINE_BYTES) as address:
+            Pointer.at(address, UINT8).prefetch(for_writing=True)
