@@ -1,14 +1,16 @@
 """The native and PyTorch back ends against the NumPy one."""
 
+import os
+
 import numpy as np
 import pytest
 from scipy import sparse
 
-from brisknet import MLPClassifier, MLPRegressor, Network
+from brisknet import MLPClassifier, MLPRegressor, NetClassifier, Network
 from brisknet.backends.native.codegen.targets import TARGETS, runnable_targets, with_bfloat16
 from brisknet.backends.rows import Labels, Rows
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
-from brisknet.layers import Activation, Dense, Dropout
+from brisknet.layers import Activation, BatchNorm, Dense, Dropout, Residual
 from helpers import assert_backends_agree, assert_close, blobs
 
 
@@ -84,6 +86,47 @@ def test_wide_layers_with_no_pass_between_them_wait_for_each_other(activation, n
     )
     np.testing.assert_allclose(native.network_.theta, reference.network_.theta, atol=1e-9)
     assert_close(native.transform(X[:20]), reference.transform(X[:20]))
+
+
+def wide_stack(random, width, is_residual=False):
+    """Layers wide enough to be shared by their weights, with or without a pass between them."""
+
+    def dense(units):
+        return Dense(units, random.choice(["identity", "relu", "relu", "silu"]))
+
+    layers, last = [], width
+    for _ in range(random.integers(0 if is_residual else 2, 2 if is_residual else 6)):
+        kind = random.integers(7 if is_residual else 9)
+        if kind < 4:
+            last = int(random.choice([4, 70, 130, 270, 300])) + int(random.integers(20))
+            layers.append(dense(last))
+        elif kind < 7:
+            layers.append([Dropout(0.2), BatchNorm(), Activation("relu")][kind - 4])
+        else:
+            layers.append(Residual(wide_stack(random, last, is_residual=True)))
+    return [*layers, dense(width)] if is_residual else layers
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BRISKNET_CASES", 24))))
+def test_random_wide_stacks_agree_on_any_threads(seed, target):
+    random = np.random.default_rng(seed)
+    width, batch = log_uniform(random, 40, 600), log_uniform(random, 8, 150)
+    layers, n_rows = wide_stack(random, width), 2 * batch + 7
+    X = random.normal(size=(n_rows, width)) * (random.random(width) < random.choice([0.3, 1]))
+    y, X = random.integers(3, size=n_rows), sparse.csr_array(X) if seed % 5 == 0 else X
+    settings = {"solver": "sgd", "learning_rate_init": 1e-4, "scale": False, "precision": "float64"}
+    reference, one, *others = (
+        NetClassifier(layers, batch_size=batch, max_iter=1, random_state=0, **settings, **choice)
+        .fit(X, y)
+        .network_
+        for choice in ({"backend": "numpy"}, *({"n_threads": n} for n in (1, 2, 7)))
+    )
+    assert_close(one.theta, reference.theta)
+    for other in others:
+        np.testing.assert_array_equal(other.theta, one.theta)
+        for rows, pre in ((X[:20], False), (X[:20], True), (X, False)):
+            found, expected = (np.hstack(net.activations(rows, pre)) for net in (other, reference))
+            assert_close(found, expected)
 
 
 def test_a_long_fit_gives_the_same_bits_while_it_tries_threads_on_and_off():
