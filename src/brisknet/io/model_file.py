@@ -4,14 +4,13 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 import xxhash
 
-from brisknet.files import write_atomically
+from brisknet.files import replacing
 from brisknet.io.records import Decoder, Encoder
 
 FORMAT = "brisknet"
@@ -21,13 +20,34 @@ ROOT = "model"
 Rebuilt = TypeVar("Rebuilt")
 
 
+def _stored(tensor: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).data
+
+
 def checksum(version: int, description: str, tensors: dict[str, np.ndarray]) -> str:
     """Against damage. Whoever can change a file could also forge any stronger, slower hash."""
     digest = xxhash.xxh3_128(f"{version}\n{description}".encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"\n{name} {tensor.dtype.name} {list(tensor.shape)}\n".encode())
-        digest.update(np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).data)
+        digest.update(_stored(tensor))
     return digest.hexdigest()
+
+
+def _write_safetensors(
+    file: IO[bytes], tensors: dict[str, np.ndarray], metadata: dict[str, str]
+) -> None:
+    """The library would first copy the whole file in memory, which takes longer than writing it."""
+    widest_first = sorted(tensors.items(), key=lambda item: -item[1].itemsize)  # so all are aligned
+    header: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name, tensor in widest_first:
+        kind, start, end = tensor.dtype.kind, end, end + tensor.nbytes
+        dtype = "BOOL" if kind == "b" else f"{kind.upper()}{8 * tensor.itemsize}"
+        header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": (start, end)}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(len(text).to_bytes(8, "little") + text)
+    file.writelines(_stored(tensor) for _, tensor in widest_first)
 
 
 def write_model_file(
@@ -41,7 +61,8 @@ def write_model_file(
         "description": description,
         "xxh3_128": checksum(FORMAT_VERSION, description, encoder.tensors),
     }
-    write_atomically(Path(path), safetensors.numpy.save(encoder.tensors, metadata))
+    with replacing(Path(path)) as file:
+        _write_safetensors(file, encoder.tensors, metadata)
 
 
 def read_model_file(

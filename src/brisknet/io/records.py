@@ -57,7 +57,11 @@ class Encoder:
             return {"pairs": self.encode(list(value.items()), path)}
         if isinstance(value, np.random.RandomState):
             return {"random": self.encode(value.get_state(legacy=False), path)}
-        if isinstance(value, np.ndarray) and value.dtype.kind in TENSOR_KINDS:
+        if (
+            isinstance(value, np.ndarray)
+            and value.dtype.kind in TENSOR_KINDS
+            and value.itemsize <= 8
+        ):
             self.tensors[path] = np.ascontiguousarray(value)
             return {"tensor": path}
         if isinstance(value, np.ndarray) and value.dtype.kind in LISTED_KINDS:
