@@ -20,7 +20,7 @@ from brisknet.layers import (
     GlobalAvgPool,
     MaxPool,
 )
-from helpers import line, run, run_json, write_idx_pair
+from helpers import idx_bytes, line, run, run_json, write_idx_pair
 
 DIGITS = load_digits()
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
@@ -47,6 +47,15 @@ def test_the_demo_shows_that_only_the_mlps_separate_the_rings():
     assert ours[0] < 75 and ours[1:] == theirs[1:] and min(ours[1:]) > 95
     with Image.open("brisknet-demo/rings.png") as picture:
         assert picture.width > 2 * picture.height
+
+
+def test_idx_images_without_labels_are_predicted_but_not_scored(tmp_path):
+    model = brisknet.NetClassifier([], max_iter=2).fit(IMAGES, LABELS)
+    model.save(tmp_path / "model.brisk")
+    (tmp_path / "new-images-idx3-ubyte").write_bytes(idx_bytes(IMAGES[:9]))
+    found = run("predict", tmp_path / "model.brisk", tmp_path).stdout.split()
+    assert found == ["prediction", *map(str, model.predict(IMAGES[:9]))]
+    assert "no labels" in run("evaluate", tmp_path / "model.brisk", tmp_path).stderr
 
 
 def test_training_on_idx_files(tmp_path):

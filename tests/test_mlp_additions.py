@@ -295,12 +295,22 @@ def test_missing_targets_of_pandas_types_are_refused_and_booleans_stay_so():
     assert MLPClassifier().fit(X, flags).predict(X).dtype == bool
 
 
-@pytest.mark.parametrize(("loss", "level"), [("quantile", 0.95), ("absolute_error", 0.5)])
-def test_large_values_that_are_common_do_set_the_scale(loss, level, rng):
+@pytest.mark.parametrize(
+    ("loss", "level", "least"), [("quantile", 0.95, 0.7), ("absolute_error", 0.5, 0.5)]
+)
+def test_large_values_that_are_common_do_set_the_scale(loss, level, least, rng):
     X = rng.normal(size=(2000, 2))
     y = np.where(X[:, 0] > 1.5, 5000, rng.random(2000))
     model = MLPRegressor(loss, quantile=level, random_state=0).fit(X, y)
-    assert metrics.d2_pinball_score(y, model.predict(X), alpha=level) > 0.5
+    assert metrics.d2_pinball_score(y, model.predict(X), alpha=level) > least
+
+
+def test_log_loss_scores_rows_that_lack_a_class():
+    X, y = blobs(4)
+    X_val, y_val = X[y != 2], y[y != 2]
+    model = MLPClassifier(max_iter=2, scoring="neg_log_loss").fit(X, y, X_val=X_val, y_val=y_val)
+    expected = metrics.log_loss(y_val, model.predict_proba(X_val), labels=range(4))
+    assert model.history_["val_score"][-1] == pytest.approx(-expected)
 
 
 def test_arrays_that_were_assigned_can_still_be_edited():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from brisknet import read_table
+from brisknet.io import cells
 from brisknet.io.writing import write_table
 
 HEADER = ["name", "price", "count", "day", "sold"]
@@ -176,6 +177,44 @@ def test_totals_are_left_out_and_said_to_be(footer, read):
 
 def test_a_value_called_total_is_kept(read):
     assert read("plan,n\nTotal,1\nBasic,2\nTotal,3\n").n.tolist() == [1, 2, 3]
+
+
+def test_a_last_row_called_total_is_data_if_it_looks_like_the_others(read):
+    found = read("brand,fuel,price\nAral,diesel,1.7\nEsso,petrol,1.8\nTotal,diesel,1.9\n")
+    assert found.brand.tolist() == ["Aral", "Esso", "Total"]
+    with pytest.raises(ValueError, match="line 4: the row 'Total' is ambiguous"):
+        read("brand,price\nAral,1.7\nEsso,1.8\nTotal,1.75\n")
+
+
+@pytest.mark.parametrize(
+    ("rows", "totals"),
+    [
+        ("a,x,1\nb,y,-3\n", "Total,all,-2"),
+        ("a,x,1\nb,y,3\n", "Total,,2"),
+        ("1,x,1\n2,y,3\n", "Total,all,2"),
+        ("a,x,2\n" * 300, "Total,all,600"),
+    ],
+    ids=["a sum", "a gap", "among numbers", "beyond the sample"],
+)
+def test_signs_of_totals(rows, totals, read):
+    with pytest.warns(UserWarning, match="as totals"):
+        assert len(read(f"name,kind,n\n{rows}{totals}\n")) == rows.count("\n")
+
+
+def test_short_dates_that_may_start_with_the_year_are_not_guessed(read):
+    text = "day,n\n24-01-15,1\n24-02-03,2\n25-01-28,3\n"
+    with pytest.raises(ValueError, match=r"line 2, column 'day'.*year may come first"):
+        read(text)
+    assert read(text, date_format="%y-%m-%d").day[0] == pd.Timestamp("2024-01-15")
+    assert read("day,n\n15-01-24,1\n03-02-24,2\n28-01-25,3\n").day[0] == pd.Timestamp("2024-01-15")
+
+
+def test_cells_merged_down_a_column_give_their_value_to_each_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "XML_BYTES", 7)
+    frame = pd.DataFrame({"city": [*"aaabbc"], "shop": [*"uvwxyz"], "n": [1, 2, np.nan, 4, 5, 6]})
+    frame.set_index(["city", "shop"]).to_excel(tmp_path / "t.xlsx", merge_cells=True)
+    assert openpyxl.load_workbook(tmp_path / "t.xlsx").active["A3"].value is None
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.xlsx"), frame)
 
 
 def test_a_quoted_cell_may_span_lines(read):

@@ -11,7 +11,7 @@ import pandas as pd
 from brisknet.cli.output import tell
 from brisknet.estimators.ensemble import Ensemble
 from brisknet.estimators.inputs import rows_of
-from brisknet.io.idx import find_idx_files, read_idx_folder
+from brisknet.io.idx import find_idx_files, read_idx_folder, read_idx_test_set
 from brisknet.io.npz import read_npz
 from brisknet.io.spelling import Spelling
 from brisknet.io.tables import TableFile, TableSource
@@ -166,5 +166,7 @@ def chunks_for(
         return _image_chunks(
             path, model.network_.input_shape, bool(getattr(model, "channels_first", False))
         )
+    if path.is_dir():
+        return iter([Data(*read_idx_test_set(path))])
     data, test = read_arrays(path)
     return iter([test or data])

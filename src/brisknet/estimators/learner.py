@@ -84,7 +84,7 @@ class Learner(FittedNetwork):
         """`scoring` on some rows, after `update` has brought the network up to date."""
         from sklearn.metrics import check_scoring  # slow to import, and most fits do without
 
-        scorer = check_scoring(self, self.scoring)
+        scorer = check_scoring(self, self._scoring())
         takes_weights = "sample_weight" in inspect.signature(scorer).parameters
         is_weighted = takes_weights and data.sample_weights is not None
         extra = {"sample_weight": data.sample_weights} if is_weighted else {}
@@ -94,6 +94,9 @@ class Learner(FittedNetwork):
             return float(scorer(self, X_as_given, data.y, **extra))
 
         return score
+
+    def _scoring(self) -> Any:
+        return self.scoring
 
     def _dtype(self, default: Any) -> np.dtype:
         """That of the weights."""

@@ -122,6 +122,16 @@ class Classifier(ClassifierMixin, Learner):
             weights = weights * data.sample_weights
         return replace(data, weights=weights)
 
+    def _scoring(self) -> Any:
+        """scikit-learn's own log loss fails if the held-out rows lack a class."""
+        if self.scoring != "neg_log_loss" or self._labels.is_multilabel:
+            return self.scoring
+        from sklearn.metrics import log_loss, make_scorer
+
+        return make_scorer(
+            log_loss, response_method="predict_proba", greater_is_better=False, labels=self.classes_
+        )
+
     def _strata(self, y: np.ndarray) -> np.ndarray | None:
         return None if self._labels.is_multilabel else self._labels.numbers(y)
 
@@ -161,7 +171,8 @@ class Regressor(RegressorMixin, Learner):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions of shape (n_samples,), or (n_samples, n_outputs) for several targets."""
-        outputs = self._read(X, self._current_network().output_activation or "identity")
+        network = self.__dict__.get("_network")
+        outputs = self._read(X, (network and network.output_activation) or "identity")
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from brisknet.io.spelling import Spelling
 Row = tuple[int, list[str]]
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also occur inside numbers
 SAMPLE_LINES = 200
+XML_BYTES = 2**20
+MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
 class StoredNumber(str):
@@ -109,6 +111,34 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def _merged_cells(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, the column and last row of each. openpyxl skips them when it streams."""
+    from openpyxl.utils import range_boundaries
+
+    merged, rest = defaultdict(list), b""
+    with sheet._get_source() as xml:
+        while piece := xml.read(XML_BYTES):
+            tags, _, rest = (rest + piece).rpartition(b">")
+            for reference in MERGED.findall(tags):
+                column, first, _, last = range_boundaries(reference.decode())
+                merged[first].append((column - 1, last))
+    return merged
+
+
+def _unmerged(rows: Iterable[Row], merged: dict[int, list[tuple[int, int]]]) -> Iterator[Row]:
+    """A cell that is merged with those below it holds the value of all their rows."""
+    spans: dict[int, tuple[str, int]] = {}
+    for line, cells in rows:
+        spans = {column: span for column, span in spans.items() if span[1] >= line}
+        for column, (text, _) in spans.items():
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = text
+        for column, last in merged.get(line, ()):
+            if column < len(cells):
+                spans[column] = (cells[column], last)
+        yield line, cells
+
+
 def sheet_rows(path: Path) -> Iterator[Row]:
     """The first visible sheet that holds a table."""
     import openpyxl
@@ -137,6 +167,6 @@ def sheet_rows(path: Path) -> Iterator[Row]:
                 warnings.warn(
                     f"{path} has several tables; reading the sheet {first.title!r}.", stacklevel=2
                 )
-            yield from rows_of(first)
+            yield from _unmerged(rows_of(first), _merged_cells(first))
         except (zipfile.BadZipFile, KeyError, ParseError, EOFError) as error:
             raise ValueError(f"{path} is not an xlsx workbook, or is truncated: {error}.") from None

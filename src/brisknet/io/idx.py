@@ -72,11 +72,11 @@ def _read_pair(paths: dict[str, Path]) -> Pair:
     return images, labels.astype(np.int64) if labels.dtype.kind in "iu" else labels
 
 
-def read_idx_folder(folder: Path) -> tuple[Pair, Pair | None]:
-    """The training pair and the test pair. A lone pair is just data, whatever its name."""
+def _sets_in(folder: Path) -> list[dict[str, Path]]:
+    """The training set and the test set. A lone set is just data, whatever its name."""
     sets = find_idx_files(folder)
     if len(sets) == 1:
-        return _read_pair(*sets.values()), None
+        return [*sets.values()]
     tests = [name for name in sets if TEST_SET.search(name)]
     if len(sets) != 2 or len(tests) != 1:
         raise ValueError(
@@ -84,4 +84,15 @@ def read_idx_folder(folder: Path) -> tuple[Pair, Pair | None]:
             f"train-labels-idx1-ubyte, or that and a t10k pair. It has {sorted(sets) or 'none'}."
         )
     test = sets.pop(tests[0])
-    return _read_pair(*sets.values()), _read_pair(test)
+    return [*sets.values(), test]
+
+
+def read_idx_folder(folder: Path) -> tuple[Pair, Pair | None]:
+    train, *test = map(_read_pair, _sets_in(folder))
+    return train, test[0] if test else None
+
+
+def read_idx_test_set(folder: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """Or else the lone set. Prediction needs no labels."""
+    paths = _sets_in(folder)[-1]
+    return (read_idx(paths["images"]), None) if paths.keys() == {"images"} else _read_pair(paths)

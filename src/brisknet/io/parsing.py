@@ -110,6 +110,13 @@ class Parser:
 
     def _notation(self, column: _Column, lines: pd.Index) -> str:
         assert column.readings
+        is_settled = self._spelling.date_format or "date" in self._habits
+        if column.kind == "date" and not is_settled and notation.may_start_with_years(column.texts):
+            row = int(np.argmax(~column.is_blank[column.codes]))
+            raise ValueError(
+                f"{self._where(column, lines, row)} is ambiguous: the year may come first. "
+                "Pass --date-format, such as %y-%m-%d or %d-%m-%y."
+            )
         names, (first, *others) = list(column.readings), column.readings.values()
         chosen = column.own_notation()
         differs = (

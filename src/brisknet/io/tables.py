@@ -66,7 +66,7 @@ class TableFile:
             last.append(row)
             if len(last) > footer.MOST_ROWS:
                 yield last.popleft()
-        kept = footer.without_footer(list(last), first)
+        kept = footer.without_footer(self.path, list(last), first)
         if len(kept) < len(last):
             message = f"{self.path}, line {last[len(kept)][0]}: left out from here on, as totals."
             warnings.warn(message, stacklevel=2)

@@ -93,6 +93,16 @@ def read_dates(texts: pd.Series, date_format: str | None) -> dict[str, np.ndarra
     return readings
 
 
+def may_start_with_years(texts: pd.Series) -> bool:
+    """Whether dates such as 24-01-15 all fit year, month, day, and vary as those would."""
+    parts = texts[texts.str.fullmatch(YEAR_LAST)].str.extract(r"^(\d\d)\D(\d\d)\D(\d\d)(?!\d)")
+    if parts.empty or parts.isna().any(axis=None):
+        return False
+    first, middle, last = (parts[place].astype(int) for place in parts)
+    fits = middle.between(1, 12).all() and last.between(1, 31).all()
+    return bool(fits and last.nunique() > first.nunique())
+
+
 def read_clock(texts: pd.Series) -> np.ndarray:
     """Times of day and durations, in seconds."""
     texts = texts.where(texts.str.fullmatch(DURATION))

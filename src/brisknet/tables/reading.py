@@ -27,7 +27,7 @@ def _texts(values: pd.Series) -> tuple[np.ndarray, pd.Series]:
 def _readings(texts: pd.Series, kind: str) -> dict[str, np.ndarray]:
     if kind == "date":
         return {name: each / 1e6 for name, each in notation.read_dates(texts, None).items()}
-    return notation.read_numbers(texts) | {notation.CLOCK: notation.read_clock(texts)}
+    return notation.read_numbers(texts)
 
 
 def read(values: pd.Series, kind: str, written: str = "") -> Any:
@@ -36,7 +36,8 @@ def read(values: pd.Series, kind: str, written: str = "") -> Any:
     if not (written and is_text(values)):
         return plain
     codes, texts = _texts(values)
-    found = _readings(texts, kind)[written][codes]
+    is_clock = written == notation.CLOCK
+    found = (notation.read_clock(texts) if is_clock else _readings(texts, kind)[written])[codes]
     return np.where(np.isfinite(found), found, plain)
 
 
@@ -52,8 +53,13 @@ def notation_of(values: pd.Series, kind: str) -> str:
     n_unread = len(unreadable(values, read(values, kind)))
     if not n_unread:
         return ""
-    readings = _readings(_texts(values)[1], kind)
-    first, second, *_ = readings
+    texts = _texts(values)[1]
+    if kind == "date" and notation.may_start_with_years(texts):
+        return ""
+    readings = _readings(texts, kind)
+    first, second = readings
+    if kind == "number":
+        readings[notation.CLOCK] = notation.read_clock(texts)
     is_open = kind == "date" and not np.array_equal(readings[first], readings[second], True)
     chosen = notation.prevailing(readings) or ("" if is_open else first)
     return chosen if len(unreadable(values, read(values, kind, chosen))) < n_unread else ""
