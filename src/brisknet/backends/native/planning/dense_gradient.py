@@ -77,7 +77,7 @@ class WeightGradient:
     def _is_cheaper_by_chunks(self, x: Buffer) -> bool:
         """Whether partial gradients are less to pass between threads than x and dz."""
         graph = self._graph
-        activations = graph.batch * (2 * self._padded_outputs + (0 if x.retake else self._inputs))
+        activations = graph.batch * (2 * self._padded_outputs + (0 if x.is_input else self._inputs))
         return graph.has_fixed_chunks and graph.n_chunks * self._parameters.size < activations
 
     def _by_chunks(self, x: Buffer) -> None:

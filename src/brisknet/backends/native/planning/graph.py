@@ -68,15 +68,16 @@ class Buffer:
     number of rows that are best taken at once, if not all.
 
     `storage.place` sets `base`, the address of the first row held, and `here`, that of the
-    current group's first row. `retake` is set on input, which jobs take again rather than share,
-    unless one has `taken` it into a buffer for the others. `redo` traces the product that fills
-    this buffer again, with an ending; the first is then dropped, unless something else reads it.
+    current group's first row. `retake` is set on input, which threads take again rather than
+    share, unless one has `taken` it into a buffer for the others. `redo` traces the product
+    that fills this buffer again, with an ending; the first is then dropped if nothing reads it.
     """
 
     width: int
     stride: int
     density: float = 1.0
     group: int | None = None
+    is_input: bool = False
     retake: Retake | None = None
     taken: Buffer | None = None
     redo: Redo | None = None

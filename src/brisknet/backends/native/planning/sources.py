@@ -110,7 +110,7 @@ def _gather(
             rows=rows.size if rows else BATCH, first_column=first, columns=columns, **source,
         )  # fmt: skip
 
-    out.retake = retake
+    out.is_input, out.retake = True, retake if graph.threads > 1 else None
     graph.add_call(kernel, out, {"first_column": 0, **source, **here})
 
 
