@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -35,7 +35,7 @@ class Type:
         return element if self.lanes == 1 else f"v{self.lanes}{element}"
 
     def times(self, lanes: int) -> Type:
-        return replace(self, lanes=lanes)
+        return Type(self.kind, self.bits, lanes)
 
 
 BOOL, UINT8, UINT32, UINT64 = (Type("u", bits) for bits in (1, 8, 32, 64))
@@ -186,6 +186,8 @@ class Pointer:
         return f"ptr {self.name}"
 
     def __add__(self, offset: Value | int) -> Pointer:
+        if isinstance(offset, int) and not offset:
+            return self
         moved = self.code.emit(
             INT, f"getelementptr {self.element}, {self}, {self.code.value(offset)}"
         )

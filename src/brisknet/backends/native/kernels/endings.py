@@ -1,5 +1,6 @@
 """ReLU and its gradient, applied to a product's sums while they are still in registers."""
 
+import itertools
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -27,17 +28,15 @@ class Output(NamedTuple):
     def store(
         self, k: Builder, rows: Sequence[Pointer], sums: Sequence[Sequence[Variable]]
     ) -> None:
-        places = [
-            (row + vector * k.lanes, total)
-            for row, row_sums in zip(rows, sums, strict=True)
-            for vector, total in enumerate(row_sums)
-        ]
+        xp, columns = VectorMath(k), range(0, len(sums[0]) * k.lanes, k.lanes)
         with k.when(self.ending == Ending.ACTIVATION):
-            for _, total in places:
-                total.set(FUSED.forward(VectorMath(k), total.get()))
+            for total in itertools.chain(*sums):
+                total.set(FUSED.forward(xp, total.get()))
         with k.when(self.ending == Ending.GRADIENT):
-            for place, total in places:
-                kept = Pointer.at(place.address + self.kept, k.real).load()
-                total.set(FUSED.backward(VectorMath(k), kept, total.get()))
-        for place, total in places:
-            place.store(0, total.get())
+            for row, totals in zip(rows, sums, strict=True):
+                kept = Pointer.at(row.address + self.kept, k.real)
+                for column, total in zip(columns, totals, strict=True):
+                    total.set(FUSED.backward(xp, kept.load(column), total.get()))
+        for row, totals in zip(rows, sums, strict=True):
+            for column, total in zip(columns, totals, strict=True):
+                row.store(column, total.get())

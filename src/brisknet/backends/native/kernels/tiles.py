@@ -59,10 +59,10 @@ def _tiles(
     columns, height = range(0, vectors * k.lanes, k.lanes), k.target.tile_rows[vectors - 1]
 
     def compute(tile: list[Value]) -> None:
-        sums = [[k.variable(start.row(row).load(j)) for j in columns] for row in tile]
+        sums = [[k.variable(first.load(j)) for j in columns] for first in map(start.row, tile)]
         a_rows = [a_row(row) for row in tile]
         with k.loop(depth) as step:
-            b_vectors, offset = [b.row(step).load(j) for j in columns], a_offset(step)
+            b_vectors, offset = [*map(b.row(step).load, columns)], a_offset(step)
             for a_values, row_sums in zip(a_rows, sums, strict=True):
                 factor = k.value(a_values[offset], k.vector)
                 for total, b_vector in zip(row_sums, b_vectors, strict=True):
@@ -185,9 +185,10 @@ def sparse_rows(
         with k.while_(lambda: left.get() != 0):
             step = k.lowest_one(left.get())
             left.set(left.get() & (left.get() - 1))
-            factors = [k.value(a_values[step * a_step], k.vector) for a_values in a_rows]
+            offset, b_values = step * a_step, b + step * b_step
+            factors = [k.value(a_values[offset], k.vector) for a_values in a_rows]
             for j, *totals in zip(columns, *sums, strict=True):
-                b_vector = (b + step * b_step).load(j)
+                b_vector = b_values.load(j)
                 for factor, total in zip(factors, totals, strict=True):
                     total.set(_multiply_add(k, paired, factor, b_vector, total.get()))
         Output(ending, kept).store(k, c_rows, sums)
