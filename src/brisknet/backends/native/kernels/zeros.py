@@ -12,6 +12,7 @@ BLOCK_DEPTH = 64  # one bit of a mask per step
 BLOCK_ROWS = 256
 MASK_WORDS = BLOCK_ROWS + 8  # a block's masks, then the steps of single rows, and of twos
 SAMPLED_LINES = 4
+VECTORS_AT_ONCE = 2  # neighbouring cache lines come faster than distant ones
 
 # Costs in multiply-add slots. A lone row waits on its accumulators unless it has this many,
 # and pays a mispredicted branch at its end.
@@ -92,13 +93,18 @@ def find_nonzeros(
             masks[row] = mask.get() & low_bits(k, depth)
     with k.when(a_step != 1):
         # Here a is transposed: each lane gathers the bits of its own row.
-        with k.loop(rows, step=k.lanes) as row:
-            mask, bit = (k.variable(first, INT.times(k.lanes)) for first in (0, 1))
-            with k.loop(depth) as step:
-                present = _is_present(k, a + step * a_step, row)
-                mask.set(k.where(present, mask.get() | bit.get(), mask.get()))
-                bit.add(bit.get())
-            masks.store(row, mask.get())
+        def gather_bits(first: Value | int, end: Value) -> None:
+            with k.loop(end, start=first, step=k.lanes) as row:
+                mask = k.variable(0, INT.times(k.lanes))
+                with k.loop(depth) as step:
+                    present = _is_present(k, a + step * a_step, row)
+                    mask.set(k.where(present, mask.get() | (k.value(1) << step), mask.get()))
+                masks.store(row, mask.get())
+
+        whole = rows & -VECTORS_AT_ONCE * k.lanes
+        with k.widened(VECTORS_AT_ONCE):
+            gather_bits(0, whole)
+        gather_bits(whole, rows)
     masks[rows] = 0
     count, either = k.variable(0), k.variable(0)
     with k.loop(rows, step=2) as row:
