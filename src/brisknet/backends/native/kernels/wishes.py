@@ -12,7 +12,7 @@ LINE_BYTES = 64
 MOST_WISHES = 30
 # A queue holds its length, the position of its head, then a start and an end for each wish.
 QUEUE_BYTES = 8 * (2 + 2 * MOST_WISHES)
-SLOTS_PER_LINE = 80
+SLOTS_PER_LINE = 40
 
 
 @kernel

@@ -194,11 +194,14 @@ class Graph:
 
     @contextmanager
     def wishing(self, regions: Sequence[Region], is_far: bool = False) -> Iterator[None]:
-        """Products emitted inside fetch these for writing as they go, if others may hold them."""
+        """Products emitted inside fetch these for writing as they go, if others may hold them.
+
+        What `is_far` lies in main memory, and gains even from reaching the last cache.
+        """
         regions = [
             each
             for each in regions
-            if each.most_bytes <= MOST_BYTES_WISHED and (is_far or self.threads > 1)
+            if is_far or (each.most_bytes <= MOST_BYTES_WISHED and self.threads > 1)
         ]
         for index, (start, n_bytes, _) in enumerate(regions):
             self.writer.call(
