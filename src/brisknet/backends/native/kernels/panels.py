@@ -18,7 +18,7 @@ from brisknet.backends.native.kernels.zeros import (
 LEAST_BLOCK_DEPTH = 32
 DENSE_BLOCK_DEPTH = 160  # of one tile's width, which takes no more room than the widest panel
 GRAIN = 4  # a panel's depth is a multiple of this
-PANEL_BYTES = 30 * 1024  # of an L1 cache, which the two threads of a core may be sharing
+PANEL_BYTES = 30 * 1024  # of an L1 cache; where two threads share one, less is no faster
 ROWS_WORTH_PACKING = 8
 # Rows that lie about a multiple of this apart crowd into a few sets of the L1 cache.
 CROWDING_BYTES, CROWDING_MARGIN = 1024, 16
