@@ -37,7 +37,7 @@ TARGETS = {
     target.name: target
     for target in (
         Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8, 14, 14),
-        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12, 12, 6),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12, 14, 6),
         Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12, 12, 12),
     )
 }
