@@ -91,8 +91,9 @@ class Tensors(Arrays):
                 entries.shape, check_invariants=False,
             )  # fmt: skip
         dtype = values.dtype if values.dtype in TYPES else np.float64
-        host = torch.from_numpy(np.require(values, dtype, ("C", "A", "W")))
-        return host.to(self.device)
+        # Flat, since a contiguous array may still have a negative stride on an axis of length 1.
+        host = torch.from_numpy(np.require(values, dtype, ("C", "A", "W")).ravel())
+        return host.view(values.shape).to(self.device)
 
     def to_host(self, x: Tensor) -> np.ndarray:
         return np.asarray(x.cpu().numpy())
