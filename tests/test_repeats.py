@@ -9,7 +9,7 @@ import pytest
 from brisknet import MLPClassifier, MLPRegressor, NetClassifier
 from brisknet.estimators import repeats
 from brisknet.layers import BatchNorm, Conv1D, Dropout
-from helpers import blobs, line
+from helpers import assert_close, blobs, line
 
 CHANGES = {
     3: lambda model: model.set_params(learning_rate_init=0.05),
@@ -75,7 +75,7 @@ def test_a_list_of_sizes_that_is_edited_in_place_is_noticed():
         model.partial_fit(X, y)
 
 
-@pytest.mark.parametrize("n_rows", [1, 3, 200])
+@pytest.mark.parametrize("n_rows", [1, 3, 200, 700])
 def test_repeated_predictions_follow_their_input_and_the_weights(n_rows, backend):
     X, y = blobs(n_rows=1000, n_features=30)
     model = MLPClassifier((300, 300), max_iter=1, backend=backend).fit(X, y)
@@ -87,3 +87,21 @@ def test_repeated_predictions_follow_their_input_and_the_weights(n_rows, backend
         model.predict_proba(X[:n_rows] * np.nan)
     model.coefs_[-1][:] = model.intercepts_[-1][:] = 0
     np.testing.assert_allclose(model.predict_proba(X[:n_rows]), 1 / 3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [MLPClassifier((260, 40)), NetClassifier([Conv1D(3, 3), BatchNorm()], precision="float64")],
+)
+def test_one_reader_serves_neighbouring_numbers_of_rows(model, backend, monkeypatch):
+    X, y = blobs(n_rows=1000, n_features=30)
+    model = copy.deepcopy(model).set_params(max_iter=1, backend=backend, n_threads=2).fit(X, y)
+    sizes = [10, 9, 10, 80, 65, 71, 640, 513, 600]
+    found = [(model.predict_proba(X[-n:]), model.transform(X[-n:])) for n in sizes]
+    assert len(model.network_._readers) == 6
+    model.network_._readers.clear()
+    monkeypatch.setattr(repeats, "MOST_MULTIPLY_ADDS", 0)
+    for n, (probabilities, features) in zip(sizes, found, strict=True):
+        assert_close(probabilities, model.predict_proba(X[-n:]))
+        assert_close(features, model.transform(X[-n:]))
+    assert not model.network_._readers

@@ -204,7 +204,7 @@ class NotFiniteError(ValueError):
 
 
 Reader = Callable[[np.ndarray], np.ndarray]
-"""A `read` of one matrix, for any array of one shape and dtype, in one thread at a time."""
+"""A `read` of one matrix, for arrays of one width and dtype, in one thread at a time."""
 
 
 class Backend(Protocol):
@@ -215,7 +215,7 @@ class Backend(Protocol):
         """Exactly as `random.shuffle` does."""
 
     def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
-        """`inputs` are dense, and the reader may keep and overwrite them."""
+        """For dense arrays like `inputs`, whose values do not matter, of at most as many rows."""
 
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
         """The matrices of `Architecture.read`. Raises NotFiniteError for NaN or infinite input."""

@@ -99,6 +99,11 @@ class Rows:
         return twin
 
 
+def rounded_rows(n_rows: int) -> int:
+    """Up by less than a quarter, so that what is set up for a few sizes serves them all."""
+    return n_rows + (-n_rows & (1 << n_rows.bit_length()) - 1 >> 3)
+
+
 def require_within(rows: np.ndarray, n_rows: int) -> None:
     """`rows` are int64. Read as unsigned, negative ones are too large as well."""
     unsigned = rows.view(np.uint64)

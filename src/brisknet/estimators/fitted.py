@@ -14,7 +14,7 @@ from brisknet.backends import Platform
 from brisknet.backends.rows import STORED_DTYPES, Rows, accepted_dtypes, as_csr, least_precision
 from brisknet.checks import Allowed
 from brisknet.estimators.inputs import opened
-from brisknet.estimators.repeats import is_small_array, read_again
+from brisknet.estimators.repeats import read_again
 from brisknet.export import Exported
 from brisknet.network import Network
 from brisknet.summary import Text
@@ -22,7 +22,6 @@ from brisknet.training.shards import Selection
 
 _STORED = frozenset(STORED_DTYPES)  # comparing two dtypes takes longer than hashing one
 BLOCK_VALUES = 2**20
-MOST_ROWS_AGAIN = 256  # a reader that is kept holds a result of its own
 
 
 def _widened(found: np.ndarray, given: np.dtype, readout: str) -> np.ndarray:
@@ -105,8 +104,8 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         network = self._current_network()
         if not isinstance(X, Selection):
             X = self._flat_rows(opened(X))
-            if is_small_array(X) and X.dtype in _STORED and len(X) <= MOST_ROWS_AGAIN:
-                found = read_again(network, X, readout, self._rows)
+            is_plain = type(X) is np.ndarray and X.dtype in _STORED
+            if is_plain and (found := read_again(network, X, readout, self._rows)) is not None:
                 return decode(found) if decode else _widened(found, X.dtype, readout)
 
         def find(rows: Rows) -> np.ndarray:

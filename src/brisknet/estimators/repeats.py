@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from brisknet.backends.rows import Labels, Rows
+from brisknet.backends.rows import Labels, Rows, rounded_rows
 from brisknet.network import Network
 from brisknet.training.trainer import Fit
 
 MOST_VALUES = 2**18
-MOST_READERS = 16
+MOST_READERS = 32
+# Setting up costs little beside more work than this, and a reader that is kept holds its scratch.
+MOST_MULTIPLY_ADDS, MULTIPLY_ADDS_PER_VALUE = 2**28, 64
 
 
 def is_small_array(X: Any) -> bool:
@@ -22,16 +24,22 @@ def is_small_array(X: Any) -> bool:
 
 def read_again(
     network: Network, X: np.ndarray, readout: str, rows_of: Callable[[np.ndarray], Rows]
-) -> np.ndarray:
-    """Read the checked X with a reader that is kept for arrays like it."""
-    key = (X.shape, X.dtype, readout, network.backend, network.device, network.n_threads)
+) -> np.ndarray | None:
+    """Read the checked X with a reader that is kept for arrays like it. None, if X is too large."""
+    n_rows, width = X.shape
+    n_rows = rounded_rows(n_rows)
+    key = (n_rows, width, X.dtype, readout, network.backend, network.device, network.n_threads)
     # Taken out while in use, so that another thread makes one of its own.
     read = network._readers.pop(key, None)
     if read is None:
+        model = network._model
+        per_row = MULTIPLY_ADDS_PER_VALUE * model.architecture.values_per_row
+        if n_rows * (per_row + model.architecture.multiply_adds) > MOST_MULTIPLY_ADDS:
+            return None
         if len(network._readers) >= MOST_READERS:
             network._readers.clear()
-        rows = rows_of(np.empty(X.shape, X.dtype))
-        read = network._backend(network._model).reader(network._model, rows, readout)
+        rows = rows_of(np.broadcast_to(X.dtype.type(0), (n_rows, width)))
+        read = network._backend(model).reader(model, rows, readout)
     found = read(X)
     network._readers[key] = read
     return found

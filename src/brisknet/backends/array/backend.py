@@ -40,8 +40,7 @@ class ArrayBackend:
 
     def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
         def read(values: np.ndarray) -> np.ndarray:
-            inputs.values[...] = values
-            return self.read(model, inputs, readout)[0]
+            return self.read(model, Rows(values, inputs.scaling, inputs.arrangement), readout)[0]
 
         return read
 

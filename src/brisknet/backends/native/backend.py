@@ -19,9 +19,10 @@ from brisknet.backends.contract import (
 from brisknet.backends.native import sharing
 from brisknet.backends.native.codegen.targets import host_target, with_bfloat16
 from brisknet.backends.native.library import library_for
-from brisknet.backends.native.passes import Pass
+from brisknet.backends.native.passes import Pass, RepeatedPass
 from brisknet.backends.native.planning import sources
 from brisknet.backends.native.planning.plans import reading_plan, survey_plan
+from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.stepper import NativeStepper, native_updating
 from brisknet.backends.rows import Rows
 from brisknet.threads import available_threads
@@ -74,37 +75,50 @@ class NativeBackend:
         bindings = {"out": parts, **sources.bindings("x", inputs, library.dtype)}
         if weights is not None:
             bindings["weights"] = np.ascontiguousarray(weights.reshape(n_rows), np.float64)
-        Pass(library, plan, bindings, n_rows, width, []).once()
+        Pass(library, plan, bindings, width).once(n_rows)
         return ColumnSums.combined(parts[..., :width])
 
     def read(self, model: Model, inputs: Rows, readout: str) -> list[np.ndarray]:
-        return self._reading(model, inputs, readout, sharing.SLOTS_WORTH_WAKING).once()
-
-    def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
-        return self._reading(model, inputs, readout, sharing.SLOTS_WORTH_A_THREAD).again
-
-    def _reading(self, model: Model, inputs: Rows, readout: str, slots_per_thread: int) -> Pass:
-        library, architecture, n_rows = self._library, model.architecture, inputs.n_rows
-        self._require_precision(model)
-        require_width("X", inputs.width, architecture.n_inputs)
-        slots = sharing.forward_slots(architecture, library.lanes, 1)
-        threads = sharing.threads_worth(n_rows * slots, slots_per_thread, self._most_threads)
-        split = sharing.reading_split(architecture, inputs, threads)
-        plan, widths = reading_plan(library, architecture, split, sources.kind_of(inputs), readout)
+        library, n_rows = self._library, inputs.n_rows
+        plan, bindings, slots, widths = self._reading(
+            model, inputs, readout, sharing.SLOTS_WORTH_WAKING
+        )
         memory.require(n_rows * sum(widths) * library.dtype.itemsize, "The result")
-        out = np.empty(n_rows * sum(widths), library.dtype)
-        bindings = sources.bindings("x", inputs, library.dtype)
+        bindings["out"] = out = np.empty(n_rows * sum(widths), library.dtype)
         if inputs.picks is not None:
             bindings["order"] = inputs.picks
         if inputs.is_csr and not np.isfinite(bindings["values"]).all():
             raise NotFiniteError(library.dtype)
+        Pass(library, plan, bindings, slots).once(n_rows)
 
         results, start = [], 0
         for width in widths:
             results.append(out[start : start + n_rows * width].reshape(n_rows, width))
             start += n_rows * width
-        bindings |= {"theta": model.theta, "running": model.running, "out": out}
-        return Pass(library, plan, bindings, n_rows, slots, results)
+        return results
+
+    def reader(self, model: Model, inputs: Rows, readout: str) -> Reader:
+        plan, bindings, slots, (width,) = self._reading(
+            model, inputs, readout, sharing.SLOTS_WORTH_A_THREAD
+        )
+        return RepeatedPass(self._library, plan, bindings, slots, inputs, width).read
+
+    def _reading(
+        self, model: Model, inputs: Rows, readout: str, slots_per_thread: int
+    ) -> tuple[Plan, sources.Bindings, float, list[int]]:
+        """With the work for each row, and the widths of the results."""
+        library, architecture, n_rows = self._library, model.architecture, inputs.n_rows
+        self._require_precision(model)
+        require_width("X", inputs.width, architecture.n_inputs)
+        slots = sharing.forward_slots(architecture, library.lanes, 1)
+        # Fetching the weights takes as long as a row does.
+        work = n_rows * slots + architecture.size / library.lanes
+        threads = sharing.threads_worth(work, slots_per_thread, self._most_threads)
+        split = sharing.reading_split(architecture, inputs, threads)
+        plan, widths = reading_plan(library, architecture, split, sources.kind_of(inputs), readout)
+        bindings = sources.bindings("x", inputs, library.dtype)
+        bindings |= {"theta": model.theta, "running": model.running, "n_rows": n_rows}
+        return plan, bindings, slots, widths
 
     def stepper(self, course: Course) -> NativeStepper:
         self._require_precision(course.model)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from brisknet.architecture import Architecture
-from brisknet.backends.rows import Rows
+from brisknet.backends.rows import Rows, rounded_rows
 
 MOST_THREADS = 1024
 MOST_CHUNK_ROWS = 256
@@ -95,8 +95,10 @@ def survey_split(n_rows: int, width: int, most_threads: int) -> Split:
 
 
 def reading_split(architecture: Architecture, inputs: Rows, threads: int) -> Split:
-    """Rounded to powers of two, so that a few plans serve every number of rows."""
+    """A power of two serves most numbers of rows, but may leave the last thread little to do."""
     rows = 1 << (inputs.n_rows - 1).bit_length()
+    if threads > 1 and not architecture.has_grids:
+        rows = rounded_rows(inputs.n_rows)
     # A convolution's method, and so its rounding, follows the chunk: threads must not change that.
     chunk = min(
         -(-rows // GRID_CHUNKS) if architecture.has_grids else even_chunk(rows, threads),

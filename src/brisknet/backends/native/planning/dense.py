@@ -10,6 +10,7 @@ from functools import partial
 from brisknet.backends.contract import CACHE_LINE
 from brisknet.backends.native.kernels import elementwise, sparse, thin
 from brisknet.backends.native.kernels.endings import Ending
+from brisknet.backends.native.kernels.zeros import LATENCY_SLOTS
 from brisknet.backends.native.planning.graph import (
     POSITION,
     ROWS,
@@ -34,7 +35,7 @@ from brisknet.backends.native.sharing import even_chunk
 from brisknet.layers.operations import Parameters
 
 LEAST_WEIGHTS_KEPT_IN_PLACE = 32_000
-MOST_ROWS_BY_COLUMNS = 64
+MOST_ROWS_BY_COLUMNS, WEIGHTS_PER_ROW_BY_COLUMNS = 64, 3000
 INPUTS_PER_BATCH_ROW = 2  # beyond this, weights outweigh the activations that would move
 THIN_SLOTS_PER_VECTOR, THIN_SLOTS_PER_OUTPUT, THIN_SLOTS_PER_ROW = 2, 3, 8
 MOST_THIN_INPUTS = 4096  # each output reads a block of rows again, which must stay in cache
@@ -130,7 +131,8 @@ def _linear_by_halves(graph: Graph, x: Buffer, parameters: Parameters) -> Buffer
 def _linear_by_columns(graph: Graph, x: Buffer, parameters: Parameters, ending: Ending) -> Buffer:
     """For predicting a few rows: each thread reads only its own part of W, and keeps it cached."""
     inputs, outputs, out = parameters.fan_in, parameters.outputs, graph.buffer(parameters.outputs)
-    size = round_up(ceil_div(outputs, graph.threads), graph.target.panel_vectors * graph.lanes)
+    share = round_up(ceil_div(outputs, graph.threads), CACHE_LINE // graph.item)
+    size = max(share, LATENCY_SLOTS * graph.lanes)
 
     def emit() -> None:
         room, scratch = graph.workspace(
@@ -157,9 +159,9 @@ def _is_read_by_columns(graph: Graph, parameters: Parameters) -> bool:
     return (
         not graph.is_training
         and graph.threads > 1
-        and graph.batch <= MOST_ROWS_BY_COLUMNS
+        and graph.batch <= min(MOST_ROWS_BY_COLUMNS, parameters.size / WEIGHTS_PER_ROW_BY_COLUMNS)
         and parameters.size >= LEAST_WEIGHTS_KEPT_IN_PLACE
-        and parameters.outputs >= 2 * graph.target.panel_vectors * graph.lanes
+        and parameters.outputs >= 2 * LATENCY_SLOTS * graph.lanes
     )
 
 
