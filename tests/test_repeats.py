@@ -4,10 +4,11 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from brisknet import MLPClassifier, MLPRegressor, NetClassifier
-from brisknet.estimators import repeats
+from brisknet.estimators import inputs, repeats
 from brisknet.layers import BatchNorm, Conv1D, Dropout
 from helpers import assert_close, blobs, line
 
@@ -19,11 +20,17 @@ CHANGES = {
 }
 
 
+def assert_unchanged(arrays, before):
+    for now, then in zip(arrays, before, strict=True):
+        np.testing.assert_array_equal(now, then)
+
+
 @pytest.mark.parametrize(
     ("model", "data"),
     [
         (MLPClassifier(batch_size=7, dropout=0.1), blobs()),
         (MLPClassifier(), (blobs(2)[0].astype(int), np.array(["no", "yes"])[blobs(2)[1]])),
+        (MLPClassifier(), (pd.DataFrame(blobs()[0]).add_prefix("x"), pd.Series(blobs()[1]))),
         (MLPRegressor(), [1000 * each for each in line(240)]),
         (NetClassifier([Conv1D(3, 3), BatchNorm(), Dropout(0.1)], augment="flip"), blobs()),
     ],
@@ -32,19 +39,20 @@ def test_a_stream_trains_as_separate_calls_do(model, data, backend, monkeypatch)
     def streamed():
         fitted, n_reused = copy.deepcopy(model).set_params(random_state=0, backend=backend), 0
         classes = {} if isinstance(model, MLPRegressor) else {"classes": np.unique(data[1])}
-        for number, (X, y) in enumerate(zip(*(np.split(each, 12) for each in data), strict=True)):
+        for number, rows in enumerate(np.split(np.arange(len(data[1])), 12)):
+            X, y = (each[rows[0] : rows[-1] + 1] for each in data)
             CHANGES.get(number, bool)(fitted)
             kept, before = vars(fitted).get("_stream"), (X.copy(), y.copy())
             fitted.partial_fit(X, y, **classes)
             n_reused += kept is not None and kept is vars(fitted).get("_stream")
-            np.testing.assert_equal((X, y), before)
+            assert_unchanged((X, y), before)
         return fitted, n_reused
 
     untouched = copy.deepcopy(data)
     quick, n_reused = streamed()
-    np.testing.assert_equal(data, untouched)
+    assert_unchanged(data, untouched)
     assert n_reused >= 7 or backend == "torch"
-    monkeypatch.setattr(repeats, "MOST_VALUES", 0)
+    monkeypatch.setattr(inputs, "MOST_SMALL_VALUES", 0)
     plain, n_reused = streamed()
     assert n_reused == 0
     assert (quick.loss_curve_, quick.t_, quick.n_iter_) == (plain.loss_curve_, plain.t_, 1)
@@ -105,3 +113,39 @@ def test_one_reader_serves_neighbouring_numbers_of_rows(model, backend, monkeypa
         assert_close(probabilities, model.predict_proba(X[-n:]))
         assert_close(features, model.transform(X[-n:]))
     assert not model.network_._readers
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        ("float32", "float32"), ("float32", "int8"), ("int64", "int64"), ("uint8", "uint8"),
+        ("bool", "bool"), ("bool", "float32"), ("float16", "float16"), ("Int64", "Float32"),
+        ("category", "float64"), ("object", "int32"),
+    ],
+)  # fmt: skip
+def test_a_small_frame_is_read_as_scikit_learn_would_read_it(dtypes, monkeypatch):
+    X = pd.DataFrame({"a": [0, 1, 1, 0], "b": [1, 0, 1, 0]})
+    model = MLPRegressor(max_iter=2, precision="float32").fit(X, [1.0, 2.0, 3.0, 4.0])
+    X = X.astype(dict(zip(X, dtypes, strict=True)))
+    quick = model.predict(X)
+    monkeypatch.setattr(inputs, "MOST_SMALL_VALUES", 0)
+    np.testing.assert_array_equal(quick, model.predict(X), strict=True)
+
+
+def test_a_small_frame_still_has_its_columns_and_values_checked():
+    X, y = line(20)
+    frame = pd.DataFrame(X).add_prefix("x")
+    model = MLPRegressor().partial_fit(frame, y)
+    missing = frame.astype("Float64").mask(frame == frame.max())
+    for call in (model.predict, lambda rows: model.partial_fit(rows, y)):
+        for bad, message in (
+            (frame.iloc[:, ::-1], "same order"),
+            (frame.rename(columns={"x0": "z"}), "unseen"),
+            (missing, "NaN"),
+            (frame.assign(x0="word"), "convert"),
+            (frame[:0], "0 sample"),
+        ):
+            with pytest.raises(ValueError, match=message):
+                call(bad)
+        with pytest.warns(UserWarning, match="feature names"):
+            call(X)

@@ -11,16 +11,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from brisknet.backends import Platform
-from brisknet.backends.rows import STORED_DTYPES, Rows, accepted_dtypes, as_csr, least_precision
+from brisknet.backends.rows import Rows, accepted_dtypes, as_csr, least_precision
 from brisknet.checks import Allowed
-from brisknet.estimators.inputs import opened
+from brisknet.estimators.inputs import STORED, opened, plain_matrix
 from brisknet.estimators.repeats import read_again
 from brisknet.export import Exported
 from brisknet.network import Network
 from brisknet.summary import Text
 from brisknet.training.shards import Selection
 
-_STORED = frozenset(STORED_DTYPES)  # comparing two dtypes takes longer than hashing one
 BLOCK_VALUES = 2**20
 
 
@@ -47,12 +46,16 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
 
     def _flat_rows(self, X: Any, reset: bool = False) -> Any:
         """A checked matrix. Finiteness is left to the first pass that reads its values."""
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _STORED
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in STORED
         if is_plain and "feature_names_in_" not in self.__dict__:
             if reset:
                 self.n_features_in_: int = X.shape[1]
             if X.shape[1] == self.n_features_in_:
                 return X
+        if not reset:
+            names = self.__dict__.get("feature_names_in_")
+            if (matrix := plain_matrix(X, self.n_features_in_, names)) is not None:
+                return matrix
         X = as_csr(X) if sparse.issparse(X) else X
         return validate_data(
             self, X, reset=reset, accept_sparse="csr", dtype=accepted_dtypes(X),
@@ -104,7 +107,7 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
         network = self._current_network()
         if not isinstance(X, Selection):
             X = self._flat_rows(opened(X))
-            is_plain = type(X) is np.ndarray and X.dtype in _STORED
+            is_plain = type(X) is np.ndarray and X.dtype in STORED
             if is_plain and (found := read_again(network, X, readout, self._rows)) is not None:
                 return decode(found) if decode else _widened(found, X.dtype, readout)
 
@@ -112,6 +115,8 @@ class FittedNetwork(TransformerMixin, BaseEstimator):
             if decode is None:
                 return _widened(network._read(rows, readout)[0], rows.values.dtype, readout)
             size = max(BLOCK_VALUES // network.n_outputs, 1)
+            if rows.n_rows <= size:
+                return decode(network._read(rows, readout)[0])
             first = decode(network._read(rows[:size], readout)[0])
             found = np.empty_like(first, shape=(rows.n_rows, *first.shape[1:]))
             found[:size] = first

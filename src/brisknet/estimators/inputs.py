@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,10 +13,12 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from brisknet import memory
-from brisknet.backends.rows import Rows
+from brisknet.backends.rows import STORED_DTYPES, Rows, as_csr
 from brisknet.training.shards import Selection
 
 FEW_VALUES = 2**16
+MOST_SMALL_VALUES = 2**18
+STORED = frozenset(STORED_DTYPES)  # comparing two dtypes takes longer than hashing one
 ALL_ZERO = "Sample weights must contain at least one non-zero number among the training rows."
 
 
@@ -31,6 +34,7 @@ class Request(NamedTuple):
     callback: Callable[[Any], object] | None = None
     is_partial: bool = False
     classes: Any = None
+    copies_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,35 @@ def opened(values: Any) -> Any:
         return np.lib.format.open_memmap(values, mode="r")
     except (ValueError, EOFError) as error:
         raise ValueError(f"{values} is not a whole .npy file of numbers or text: {error}") from None
+
+
+def _is_frame(X: Any) -> bool:
+    """A pandas one, without importing that."""
+    return type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+
+
+def is_small(X: Any) -> bool:
+    return (type(X) is np.ndarray or _is_frame(X)) and X.size <= MOST_SMALL_VALUES
+
+
+def plain_matrix(X: Any, width: int, names: np.ndarray | None) -> Any:
+    """X as a matrix of numbers, if it plainly has these columns; otherwise None.
+
+    scikit-learn's validation, which then explains what is wrong, takes up to a millisecond.
+    """
+    if getattr(X, "shape", ())[1:] != (width,) or not X.shape[0]:
+        return None
+    if names is None and sparse.issparse(X):
+        return as_csr(X) if X.dtype in STORED else None
+    if not is_small(X) or _is_frame(X) != (names is not None):
+        return None
+    if names is not None:
+        if X.columns.tolist() != names.tolist():
+            return None
+        X = X.to_numpy()
+    if X.dtype in STORED:
+        return X
+    return X.astype(np.float64) if X.dtype.kind in "biuf" else None
 
 
 def flattened(X: np.ndarray) -> np.ndarray:

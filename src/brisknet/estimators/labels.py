@@ -18,7 +18,13 @@ BLOCK_ROWS = 2**16
 def checked_labels(y: Any) -> np.ndarray:
     """A vector of labels, or a matrix of zeros and ones for multilabel data."""
     require_target(y)
-    if type(y) in (np.ndarray, np.memmap) and y.ndim == 1 and y.dtype.kind in "biuU":
+    dtype = getattr(y, "dtype", None)  # of an array, or a series that wraps one
+    if (
+        isinstance(dtype, np.dtype)
+        and dtype.kind in "biuU"
+        and y.ndim == 1
+        and not sparse.issparse(y)
+    ):
         return np.asarray(y)
     if hasattr(y, "isna"):  # pandas, whose nullable types scikit-learn fails on or makes floats
         if np.any(y.isna()):

@@ -82,6 +82,8 @@ class Preparing(Continuing):
         data, shards = self._checked_data(
             request.X, request.y, request.sample_weight, is_fresh, ranks
         )
+        if request.copies_rows:
+            data = replace(data, X=data.X.copy(), y=data.y.copy())
         platform = self._platform_for(ranks)
         self._learn_target(data.y, request, is_fresh)
         assigned = [vars(self).get(name) for name in ("coefs_", "intercepts_")] * bool(

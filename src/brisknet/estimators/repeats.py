@@ -12,14 +12,9 @@ from brisknet.backends.rows import Labels, Rows, rounded_rows
 from brisknet.network import Network
 from brisknet.training.trainer import Fit
 
-MOST_VALUES = 2**18
 MOST_READERS = 32
 # Setting up costs little beside more work than this, and a reader that is kept holds its scratch.
 MOST_MULTIPLY_ADDS, MULTIPLY_ADDS_PER_VALUE = 2**28, 64
-
-
-def is_small_array(X: Any) -> bool:
-    return type(X) is np.ndarray and X.size <= MOST_VALUES
 
 
 def read_again(
@@ -67,6 +62,8 @@ class Stream:
 
     def refilled(self, X: np.ndarray, targets: Rows | Labels) -> Fit | None:
         """None, if these are not shaped like the last rows."""
+        if type(X) is not np.ndarray:
+            return None
         fit = self._fit
         inputs, outputs, y = fit.examples.inputs.values, fit.examples.targets.values, targets.values
         if (X.shape, X.dtype, y.shape, y.dtype) != (

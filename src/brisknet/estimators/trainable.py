@@ -7,7 +7,7 @@ import numpy as np
 from brisknet.estimators import inputs, parameters
 from brisknet.estimators.inputs import Request
 from brisknet.estimators.preparing import Preparing
-from brisknet.estimators.repeats import Stream, is_small_array
+from brisknet.estimators.repeats import Stream
 from brisknet.training.lbfgs import train_by_lbfgs
 from brisknet.training.ranks import Ranks
 from brisknet.training.stochastic import train_by_epochs
@@ -38,8 +38,7 @@ class Trainable(Preparing):
             self._train(fit, before, is_continued=True)
             self._stream = stream
             return self
-        if may_stream:
-            request = request._replace(X=request.X.copy(), y=np.array(request.y))
+        request = request._replace(copies_rows=may_stream)
         ranks = Ranks(self.comm if parameters.COMMUNICATOR.accepts(self.comm) else None)
         with ranks.failing_together():
             try:
@@ -49,15 +48,15 @@ class Trainable(Preparing):
                 self.__dict__ = before
                 raise
             self._train(fit, before, is_continued=self.warm_start or request.is_partial)
-        if may_stream and fit.examples.weights is None and not self._platform().needs_torch:
+        is_plain = fit.examples.weights is None and not fit.examples.inputs.is_csr
+        if may_stream and is_plain and not self._platform().needs_torch:
             self._stream = Stream(self, fit)
         return self
 
     def _may_stream(self, request: Request) -> bool:
         return (
             request.is_partial
-            and is_small_array(request.X)
-            and type(request.y) is np.ndarray
+            and inputs.is_small(request.X)
             and request.sample_weight is self.comm is getattr(self, "class_weight", None) is None
             and not self.verbose
         )
