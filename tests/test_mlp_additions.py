@@ -330,3 +330,16 @@ def test_neighbouring_whole_numbers_in_float32_are_told_apart():
     y = np.arange(400) % 2
     X = (3_000_000 + y[:, None]).astype("f4")
     assert MLPClassifier(random_state=0).fit(X, y).score(X, y) == 1
+
+
+def test_labels_held_as_objects_train_as_an_array_of_text_does():
+    X, y = blobs()
+    words = np.array(["pear", "Äpfel", "fig"])[y]
+    text, objects = (
+        MLPClassifier(max_iter=2, random_state=0).fit(X, each)
+        for each in (words, words.astype(object))
+    )
+    assert objects.classes_.tolist() == text.classes_.tolist() == ["fig", "pear", "Äpfel"]
+    np.testing.assert_array_equal(objects.predict_proba(X), text.predict_proba(X))
+    with pytest.raises(ValueError, match="classes not in"):
+        objects.partial_fit(X[:4], np.array(["fig", "fig", "plum", "pear"], object))

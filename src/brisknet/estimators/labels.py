@@ -1,5 +1,6 @@
 """A classifier's labels, and the targets that stand for them."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,8 @@ def checked_labels(y: Any) -> np.ndarray:
         if np.any(y.isna()):
             raise ValueError("Input y contains NaN, or other missing labels.")
         y = y.to_numpy() if y.ndim == 1 else y
+    if type(y) is np.ndarray and y.dtype == object and y.ndim == 1 and {*map(type, y)} == {str}:
+        return y
     labels = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
     labels = labels.toarray() if sparse.issparse(labels) else labels
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -66,6 +69,8 @@ class LabelCoding:
         if labels.ndim == 2:
             return cls(np.arange(labels.shape[1]), is_multilabel=True)
         found = labels if classes is None else checked_labels(classes)
+        if found.dtype == object:  # hashing text is ten times as fast as sorting it
+            return cls(np.array(sorted(set(found)), object))
         starts = range(0, len(found) or 1, BLOCK_ROWS)
         parts = [np.unique(found[start : start + BLOCK_ROWS]) for start in starts]
         return cls(np.unique(np.concatenate(parts)) if parts[1:] else parts[0])
@@ -89,13 +94,19 @@ class LabelCoding:
             return numbers
         is_comparable = labels.ndim == 1 and _is_text(labels) == _is_text(self.classes)
         if is_comparable:
-            numbers = self.classes.searchsorted(labels)
+            numbers = self._likely_numbers(labels)
             if not np.count_nonzero(self.classes.take(numbers, mode="clip") != labels):
                 return np.asarray(numbers)
         found = np.unique(labels) if labels.ndim == 1 else f"{labels.shape[1]} label columns"
         raise ValueError(
             f"`y` has classes not in `self.classes_`, which are {self.classes}; y has {found}."
         )
+
+    def _likely_numbers(self, labels: np.ndarray) -> np.ndarray:
+        if labels.dtype != object or len(labels) < len(self.classes):
+            return self.classes.searchsorted(labels)
+        places = {label: number for number, label in enumerate(self.classes)}
+        return np.fromiter(map(places.get, labels, itertools.repeat(0)), np.intp, len(labels))
 
     def encode(self, labels: np.ndarray) -> Rows | Labels:
         if self.is_multilabel:
