@@ -23,7 +23,7 @@ import brisknet
 import racing
 import workloads
 
-ROWS = (1, 64, 100_000)
+ROWS = (1, 64, 300, 100_000)
 MOST_WORK = 2e10  # multiply-adds in one call, which cuts the rows of large networks
 
 
