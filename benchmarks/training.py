@@ -13,6 +13,7 @@ import memory
 import peak
 import racing
 import workloads
+from brisknet.backends.native.codegen.targets import host_target, with_bfloat16
 
 LEARNING_MARGIN = 0.03  # of accuracy, between seeds and initialisations
 OURS = ("brisknet", "float32")
@@ -72,6 +73,7 @@ def ratios_of(seconds):
     if ("brisknet", "bfloat16") in seconds:
         ratio = best_peer("float32", "bfloat16") / seconds["brisknet", "bfloat16"]
         found["In bfloat16, against the best peer in either precision"] = ratio
+    if ("brisknet", "float64") in seconds:
         for dtype in ("float32", "float64"):
             ratio = seconds["sklearn", dtype] / seconds["brisknet", dtype]
             found[f"Against scikit-learn in {dtype}"] = ratio
@@ -136,7 +138,8 @@ def main():
     peers = ("pytorch",) if options.suite == "cnn" else ("jax", "pytorch", "sklearn")
     entries = [(name, "float32") for name in ("brisknet", *peers)]
     if options.suite == "mlp" and options.is_full:
-        entries += [(name, "bfloat16") for name in ("brisknet", "jax", "pytorch")]
+        if with_bfloat16(host_target()):  # or we compute in float32, and the peers emulate it
+            entries += [(name, "bfloat16") for name in ("brisknet", "jax", "pytorch")]
         entries += [(name, "float64") for name in ("brisknet", "sklearn")]
     options.peak_lane = racing.Lane(options.threads)
     options.peak_lane.prepare(_peak)
