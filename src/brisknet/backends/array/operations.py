@@ -83,16 +83,18 @@ class ArrayOperations:
         self.gradient[parameters.weights] = gradient.ravel()
 
     def activate(self, h: Nonlinearity, z: Tensor) -> Tensor:
-        return self.arrays.elementwise(lambda xp, z: [h.forward(xp, z)], z)[0]
+        return h.forward(self.xp, z)
 
     def activation_gradient(self, h: Nonlinearity, kept: Tensor, dq: Tensor) -> Tensor:
-        return self.arrays.elementwise(lambda xp, *x: [h.backward(xp, *x)], kept, dq)[0]
+        return h.backward(self.xp, kept, dq)
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
 
     def dropout(self, x: Tensor, rate: float, stream: int) -> Tensor:
-        bits = self.draws.bits(stream, *x.shape)
+        bits = noise.draw(
+            self.draws.row_keys(stream, len(x)), self.draws.words(np.arange(x.shape[1]))
+        )
         return noise.dropout(self.xp, x, bits, noise.dropout_threshold(rate), 1 / (1 - rate))
 
     def log_softmax(self, z: Tensor) -> Tensor:
