@@ -101,7 +101,8 @@ class Rows:
 
 def rounded_rows(n_rows: int) -> int:
     """Up by less than a quarter, so that what is set up for a few sizes serves them all."""
-    return n_rows + (-n_rows & (1 << n_rows.bit_length()) - 1 >> 3)
+    step = (1 << n_rows.bit_length()) // 8 or 1
+    return n_rows + -n_rows % step
 
 
 def require_within(rows: np.ndarray, n_rows: int) -> None:

@@ -69,7 +69,7 @@ class LabelCoding:
         if labels.ndim == 2:
             return cls(np.arange(labels.shape[1]), is_multilabel=True)
         found = labels if classes is None else checked_labels(classes)
-        if found.dtype == object:  # hashing text is ten times as fast as sorting it
+        if found.dtype == object:  # text is slow to sort, so only distinct labels are
             return cls(np.array(sorted(set(found)), object))
         starts = range(0, len(found) or 1, BLOCK_ROWS)
         parts = [np.unique(found[start : start + BLOCK_ROWS]) for start in starts]
