@@ -57,6 +57,7 @@ def pytorch(workload, X, y, bfloat16=False, device="cpu", compiled=False):
     import torch_network
 
     torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
     layout = {3: torch.channels_last, 4: torch.channels_last_3d}.get(len(workload.shape))
     network = torch_network.build(workload.stack, workload.shape, workload.classes).to(device)
     network = network.to(memory_format=layout) if layout else network
@@ -65,7 +66,9 @@ def pytorch(workload, X, y, bfloat16=False, device="cpu", compiled=False):
         with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
             return torch.nn.functional.cross_entropy(network(x.movedim(-1, 1)), labels)
 
-    cost = torch.compile(cost, mode="reduce-overhead") if compiled else cost
+    if compiled:
+        torch.compiler.reset()  # or earlier workloads count towards its limit on recompiling
+        cost = torch.compile(cost, mode="reduce-overhead", dynamic=False)
 
     @torch.no_grad()
     def predict(x):

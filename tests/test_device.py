@@ -102,14 +102,17 @@ def test_a_recorded_step_can_be_replayed_and_never_needs_the_host(fit, monkeypat
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
 @pytest.mark.parametrize("fit", [images, table])
 def test_steps_on_a_gpu_are_graphs_and_never_wait_for_it(fit, monkeypatch):
     settings, replays, replay = on_torch("cuda"), [], torch.cuda.CUDAGraph.replay
 
     def watched(graph):
-        torch.cuda.set_sync_debug_mode("error")
-        replays.append(replay(graph))
-        torch.cuda.set_sync_debug_mode("default")
+        try:
+            torch.cuda.set_sync_debug_mode("error")
+            replays.append(replay(graph))
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
 
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", watched)
     np.testing.assert_allclose(fit(**settings), fit(backend="numpy"), rtol=1e-8)

@@ -1,5 +1,6 @@
 """What the array back end asks of an array library, beyond operators and the formulas' own."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,20 @@ from scipy import special
 from brisknet.backends.array.namespace import xp
 from brisknet.layers.operations import Tensor
 
+Formula = Callable[..., Sequence[Tensor]]
+
 
 class Arrays:
     """NumPy's answers. Types are always named as NumPy names them."""
 
     xp = xp
+
+    def elementwise(self, formula: Formula, *operands: Tensor) -> Sequence[Tensor]:
+        """`formula(xp, *operands)`, of which a GPU makes one kernel.
+
+        There are at most eight operands, all real or all words. Anything else is a Python number.
+        """
+        return formula(self.xp, *operands)
 
     def constant(self, values: Any, dtype: Any) -> Tensor:
         """Numbers that are the same at every step."""

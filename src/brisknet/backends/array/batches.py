@@ -11,6 +11,7 @@ from brisknet.backends.contract import Objective
 from brisknet.backends.rows import Arrangement, Labels, Rows
 from brisknet.formulas import augmentation
 from brisknet.formulas.losses import LOSSES
+from brisknet.formulas.namespace import Namespace
 from brisknet.layers.operations import Tensor
 
 
@@ -69,8 +70,11 @@ def loss_terms(
     setting, gain = (arrays.constant(each, dtype) for each in (objective.setting, objective.gain))
     if objective.loss == "softmax_log_loss":
         z = arrays.log_softmax(z)
-    if objective.smoothing:
-        kept, spread = objective.blend(z.shape[1])
-        y = y * kept + spread
-    cost, dz = LOSSES[objective.loss](arrays.xp, z, y, setting)
-    return (gain * cost).sum(axis=1), gain * dz
+    kept, spread = map(float, objective.blend(z.shape[1]))
+
+    def formula(xp: Namespace, z: Tensor, y: Tensor, setting: Tensor, gain: Tensor) -> list[Tensor]:
+        y = y * kept + spread if objective.smoothing else y
+        return [gain * each for each in LOSSES[objective.loss](xp, z, y, setting)]
+
+    cost, dz = arrays.elementwise(formula, z, y, setting, gain)
+    return cost.sum(axis=1), dz

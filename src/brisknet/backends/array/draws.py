@@ -26,5 +26,9 @@ class Draws:
             rows = self._arrays.words(self._arrays.place(self._share.places[:n_rows, None]))
         else:
             rows = self.words(np.arange(n_rows)[:, None])
-        step = self._arrays.words(self.step)
-        return noise.row_key(self.words(self._seed), self.words(stream), step, rows)
+        place = (self.words(self._seed), self.words(stream), self._arrays.words(self.step), rows)
+        return self._arrays.elementwise(lambda _, *x: [noise.row_key(*x)], *place)[0]
+
+    def bits(self, stream: int, n_rows: int, n_columns: int) -> Tensor:
+        keys, counters = self.row_keys(stream, n_rows), self.words(np.arange(n_columns))
+        return self._arrays.elementwise(lambda _, *x: [noise.draw(*x)], keys, counters)[0]

@@ -83,18 +83,16 @@ class ArrayOperations:
         self.gradient[parameters.weights] = gradient.ravel()
 
     def activate(self, h: Nonlinearity, z: Tensor) -> Tensor:
-        return h.forward(self.xp, z)
+        return self.arrays.elementwise(lambda xp, z: [h.forward(xp, z)], z)[0]
 
     def activation_gradient(self, h: Nonlinearity, kept: Tensor, dq: Tensor) -> Tensor:
-        return h.backward(self.xp, kept, dq)
+        return self.arrays.elementwise(lambda xp, *x: [h.backward(xp, *x)], kept, dq)[0]
 
     def add(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
 
     def dropout(self, x: Tensor, rate: float, stream: int) -> Tensor:
-        bits = noise.draw(
-            self.draws.row_keys(stream, len(x)), self.draws.words(np.arange(x.shape[1]))
-        )
+        bits = self.draws.bits(stream, *x.shape)
         return noise.dropout(self.xp, x, bits, noise.dropout_threshold(rate), 1 / (1 - rate))
 
     def log_softmax(self, z: Tensor) -> Tensor:
@@ -144,9 +142,10 @@ class ArrayOperations:
             for each in (x.shape[1] // len(mean) * whole, whole / full)
         )
         number = arrays.cast(self.draws.step + 1, self.dtype)
-        averages[0], averages[1] = normalisation.running_averages(
-            self.xp, averages, mean, variance, count, number, fullness
-        )
+        averages[0], averages[1] = arrays.elementwise(
+            lambda xp, *x: normalisation.running_averages(xp, x[:2], *x[2:]),
+            *averages, mean, variance, count, number, fullness,
+        )  # fmt: skip
 
     def normalise(self, x: Tensor, parameters: Parameters, running: slice) -> tuple[Tensor, Tensor]:
         values = x.reshape(-1, parameters.outputs)

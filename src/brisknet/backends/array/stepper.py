@@ -6,6 +6,7 @@ from brisknet import memory
 from brisknet.backends.array.batches import loss_terms, prepared, stored_rows
 from brisknet.backends.array.operations import ArrayOperations
 from brisknet.backends.contract import Course, Totals
+from brisknet.formulas.namespace import Namespace
 from brisknet.formulas.updates import Step
 from brisknet.layers.operations import Tensor
 
@@ -19,23 +20,29 @@ class ArrayUpdate:
         for parameters in course.model.architecture.parameters:
             is_weight[parameters.weights] = parameters.is_regularised
         self._is_weight = ops.arrays.place(is_weight)
-        self._decay = self._is_weight * float(course.update.decay)
-        self._constants = [ops.arrays.constant(each, ops.dtype) for each in course.update.constants]
         self.moments = ops.arrays.place(course.update.moments)
 
     def apply(self, gradient: Tensor, rate: Tensor, n_rows: int) -> Tensor:
         """Gives the sum of the squared weights as they were."""
         ops, update = self._ops, self._update
         squared_weights = (ops.theta * ops.theta) @ self._is_weight
-        step = Step(rate, ops.arrays.cast(ops.draws.step + 1, ops.dtype), self._constants)
-        penalty = self._is_weight * float(update.alpha / n_rows)
-        changed, moments = update.rule.apply(
-            ops.xp, ops.theta, gradient, self.moments, step, penalty, self._decay
+        constants = [float(each) for each in update.constants]
+        alpha, decay = float(update.alpha / n_rows), float(update.decay)
+
+        def formula(xp: Namespace, *operands: Tensor) -> list[Tensor]:
+            theta, gradient, is_weight, rate, number, *moments = operands
+            changed, moved = update.rule.apply(
+                xp, theta, gradient, moments, Step(rate, number, constants),
+                is_weight * alpha, is_weight * decay,
+            )  # fmt: skip
+            return [*moved] if changed is None else [*moved, changed]
+
+        number = ops.arrays.cast(ops.draws.step + 1, ops.dtype)
+        results = ops.arrays.elementwise(
+            formula, ops.theta, gradient, self._is_weight, rate, number, *self.moments
         )
-        for index, moment in enumerate(moments):
-            self.moments[index] = moment
-        if changed is not None:
-            ops.theta[:] = changed
+        for target, result in zip((*self.moments, ops.theta), results, strict=False):
+            target[:] = result
         return squared_weights
 
 

@@ -51,7 +51,10 @@ class TorchOperations(ArrayOperations):
         torch.sum(dz.reshape(-1, parameters.outputs), 0, out=self.gradient[parameters.biases])
         out, (x, dz) = self.gradient[parameters.weights], self._factors(x, dz)
         if window is None:
-            out.copy_((x.t() @ dz).ravel())
+            if x.dtype == out.dtype and not x.is_sparse:
+                torch.mm(x.t(), dz, out=out.view(parameters.fan_in, -1))
+            else:
+                out.copy_((x.t() @ dz).ravel())
             return
         grids, geometry = self._convolution(window)
         _, found, _ = torch.ops.aten.convolution_backward(

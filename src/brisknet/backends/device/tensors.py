@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from brisknet.backends.array.arrays import Arrays
+from brisknet.backends.array.arrays import Arrays, Formula
+from brisknet.backends.device.fusion import Trace
 from brisknet.formulas.namespace import Namespace
 from brisknet.layers.operations import Tensor
 
@@ -42,7 +43,7 @@ def _wrapping(operation: Callable[[Any, Any], Any], may_overflow: bool = False) 
 class Words:
     """Unsigned 32-bit integers, on which PyTorch has almost no arithmetic, held in int64."""
 
-    def __init__(self, values: torch.Tensor) -> None:
+    def __init__(self, values: Tensor) -> None:
         self.values = values
 
     __add__ = _wrapping(operator.add, may_overflow=True)
@@ -51,10 +52,10 @@ class Words:
     __rshift__ = _wrapping(operator.rshift)
     __mod__ = _wrapping(operator.mod)
 
-    def __lt__(self, other: int) -> torch.Tensor:
+    def __lt__(self, other: int) -> Tensor:
         return self.values < other
 
-    def __gt__(self, other: int) -> torch.Tensor:
+    def __gt__(self, other: int) -> Tensor:
         return self.values > other
 
 
@@ -64,6 +65,15 @@ class Tensors(Arrays):
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self._constants: dict[tuple[Any, ...], torch.Tensor] = {}
+
+    def elementwise(self, formula: Formula, *operands: Tensor) -> Sequence[Tensor]:
+        if self.device.type != "cuda":
+            return super().elementwise(formula, *operands)
+        trace = Trace()
+        if not isinstance(operands[0], Words):
+            return trace.launch(formula(trace, *map(trace.input, operands)))
+        results = formula(trace, *(Words(trace.input(each.values)) for each in operands))
+        return [Words(each) for each in trace.launch([each.values for each in results])]
 
     def constant(self, values: Any, dtype: Any) -> Tensor:
         """Kept from its first use, since nothing can be uploaded while a step is recorded."""
