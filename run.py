@@ -30,6 +30,9 @@ def set_up(extras: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
+    # Checked here, since pip's refusal would leave an environment of the wrong Python behind.
+    if sys.version_info < (3, 14):  # noqa: UP036
+        sys.exit(f"brisknet needs Python 3.14 or later, and this is {sys.version.split()[0]}.")
     if arguments[:1] == ["test"]:
         set_up("[test]")
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)

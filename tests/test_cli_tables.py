@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -144,21 +143,20 @@ def test_drift_is_reported_and_strict_leaves_the_output_alone(column, value):
     assert (Path("out.csv").read_text(), sorted(Path().iterdir())) == ("earlier", before)
 
 
-def test_evaluate_export_and_info():
+def test_evaluate_and_info():
     table = pd.read_csv("new.csv", parse_dates=["day"])
     assert run_json("evaluate", "m.brisk", "new.csv")["accuracy"] == brisknet.load("m.brisk").score(
         table, table.tier
     )
     table.assign(tier=table.tier + ".").to_csv("dotted.csv", index=False)
     assert "do not match the training labels" in run("evaluate", "m.brisk", "dotted.csv").stderr
-    assert run("export", "m.brisk", "m.onnx").exit_code == 0
-    assert [each.name for each in onnxruntime.InferenceSession("m.onnx").get_inputs()] == [
-        "income",
-        "city",
-        "member",
-        "day",
-    ]
     assert "free text" in run("info", "m.brisk").stdout
+
+
+def test_export():
+    assert run("export", "m.brisk", "m.onnx").exit_code == 0
+    session = pytest.importorskip("onnxruntime").InferenceSession("m.onnx")
+    assert [each.name for each in session.get_inputs()] == ["income", "city", "member", "day"]
 
 
 def test_a_stray_label_among_numeric_classes_is_not_taken_for_a_missing_one():

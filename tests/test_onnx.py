@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -18,6 +17,8 @@ from brisknet.formulas.activations import HIDDEN_ACTIVATIONS
 from brisknet.layers import Conv2D, Dense
 from helpers import blobs, line, shop
 from random_networks import random_network
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def feed(session, X):

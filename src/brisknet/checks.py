@@ -14,7 +14,7 @@ class Allowed:
     description: str
     accepts: Callable[[Any], bool]
 
-    def __or__(self, other: "Allowed") -> "Allowed":
+    def __or__(self, other: Allowed) -> Allowed:
         return Allowed(
             f"{self.description}, or {other.description}",
             lambda value: self.accepts(value) or other.accepts(value),

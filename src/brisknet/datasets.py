@@ -10,7 +10,7 @@ from brisknet.io.idx import read_idx_folder
 
 __all__ = ["load_fashion_mnist", "load_images", "load_mnist", "make_rings"]
 
-Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+type Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 N_TRAINING_IMAGES = 60_000
 
 

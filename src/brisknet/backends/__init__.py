@@ -28,10 +28,10 @@ class Platform(NamedTuple):
     def needs_torch(self) -> bool:
         return self.backend == "torch" or self.device != "cpu"
 
-    def on_host(self) -> "Platform":
+    def on_host(self) -> Platform:
         return Platform(n_threads=self.n_threads) if self.needs_torch else self
 
-    def for_reading(self) -> "Platform":
+    def for_reading(self) -> Platform:
         """A model predicts on any machine, whatever trained it."""
         return self.on_host() if self.needs_torch and torch_obstacle(self.device) else self
 

@@ -61,7 +61,7 @@ class Model:
     def running(self) -> np.ndarray:
         return self._state[self.architecture.size :]
 
-    def copy(self, dtype: np.dtype | None = None) -> "Model":
+    def copy(self, dtype: np.dtype | None = None) -> Model:
         twin = Model(self.architecture, self.theta.dtype if dtype is None else dtype)
         twin.state[:] = self.state
         return twin
@@ -174,7 +174,7 @@ class Stepper(Protocol):
         """Take one step per batch of the rows in `order`. `first_step` steps came before."""
 
 
-Updating = Callable[[float, int, int], float]
+type Updating = Callable[[float, int, int], float]
 """Applies a gradient, given the rate, the steps before and the batch's rows. Gives the sum of
 the squared weights as they were."""
 
@@ -192,7 +192,7 @@ class ColumnSums(NamedTuple):
         return np.repeat([[np.inf], [-np.inf], [0], [0]], width, axis=1)
 
     @classmethod
-    def combined(cls, parts: np.ndarray) -> "ColumnSums":
+    def combined(cls, parts: np.ndarray) -> ColumnSums:
         """From an array of shape (parts, 4, columns)."""
         with np.errstate(over="ignore", invalid="ignore"):
             return cls(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), *parts[:, 2:].sum(axis=0))
@@ -203,7 +203,7 @@ class NotFiniteError(ValueError):
         super().__init__(f"Input X contains NaN, infinity or a value too large for {dtype}.")
 
 
-Reader = Callable[[np.ndarray], np.ndarray]
+type Reader = Callable[[np.ndarray], np.ndarray]
 """A `read` of one matrix, for arrays of one width and dtype, in one thread at a time."""
 
 

@@ -33,9 +33,9 @@ class Scaling(NamedTuple):
     shift: np.ndarray
     factor: np.ndarray
 
-    def over(self, width: int, channels_first: bool) -> "Scaling":
+    def over(self, width: int, channels_first: bool) -> Scaling:
         """A scaling by channel, for each column of flattened grids."""
-        spread = np.repeat if channels_first else np.tile
+        spread: Any = np.repeat if channels_first else np.tile
         return Scaling(*(spread(each, width // len(each)) for each in self))
 
 
@@ -85,7 +85,7 @@ class Rows:
         if scaling and not scaling.shift.shape == scaling.factor.shape == (self.width,):
             raise ValueError(f"The scaling is not for {self.width} columns.")
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+    def __getitem__(self, rows: np.ndarray | slice) -> Rows:
         """Some of the rows, for `Backend.read`. Dense ones are only noted, as `picks`."""
         twin = copy.copy(self)
         if self.picks is not None:

@@ -27,10 +27,10 @@ class Data(NamedTuple):
     y: np.ndarray | None
     extra: pd.DataFrame | None = None
 
-    def rows(self, rows: np.ndarray) -> "Data":
+    def rows(self, rows: np.ndarray) -> Data:
         return Data(*(rows_of(part, rows) for part in self))
 
-    def with_targets(self) -> "Data":
+    def with_targets(self) -> Data:
         """The rows none of whose targets is missing."""
         assert self.y is not None
         is_labelled = ~pd.isna(self.y).reshape(len(self.y), -1).any(axis=1)

@@ -28,7 +28,7 @@ class _TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, column_types: dict[str, str]) -> None:
         self.column_types = column_types
 
-    def fit(self, X: Any, y: Any = None) -> "_TableEncoder":
+    def fit(self, X: Any, y: Any = None) -> _TableEncoder:
         self.encoding_ = Encoding.of(X, self.column_types, has_names=True)
         return self
 

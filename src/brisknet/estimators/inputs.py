@@ -49,11 +49,11 @@ class Data:
     sample_weights: np.ndarray | None = None
     weights: np.ndarray | None = None
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Data":
+    def __getitem__(self, rows: np.ndarray | slice) -> Data:
         parts: tuple[Any, ...] = (self.X, self.y, self.sample_weights, self.weights)
         return Data(*(rows_of(part, rows) for part in parts))
 
-    def without_inputs(self) -> "Data":
+    def without_inputs(self) -> Data:
         return replace(self, X=None)
 
 

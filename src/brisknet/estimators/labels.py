@@ -65,7 +65,7 @@ class LabelCoding:
     is_multilabel: bool = False
 
     @classmethod
-    def of(cls, labels: np.ndarray, classes: Any = None) -> "LabelCoding":
+    def of(cls, labels: np.ndarray, classes: Any = None) -> LabelCoding:
         if labels.ndim == 2:
             return cls(np.arange(labels.shape[1]), is_multilabel=True)
         found = labels if classes is None else checked_labels(classes)
@@ -104,7 +104,7 @@ class LabelCoding:
 
     def _likely_numbers(self, labels: np.ndarray) -> np.ndarray:
         if labels.dtype != object or len(labels) < len(self.classes):
-            return self.classes.searchsorted(labels)
+            return np.asarray(self.classes.searchsorted(labels))
         places = {label: number for number, label in enumerate(self.classes)}
         return np.fromiter(map(places.get, labels, itertools.repeat(0)), np.intp, len(labels))
 

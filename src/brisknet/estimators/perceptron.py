@@ -109,7 +109,8 @@ class Perceptron(Trainable):
         """
         network = super()._current_network()
         current = [*self.coefs_, *self.intercepts_]
-        if len(current) == len(self._exposed) and all(map(operator.is_, current, self._exposed)):
+        are_ours = map(operator.is_, current, self._exposed, strict=False)
+        if len(current) == len(self._exposed) and all(are_ours):
             return network
         if self._exposed:  # into new memory, so that the arrays they replaced keep their values
             network = Network._around(

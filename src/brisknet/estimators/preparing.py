@@ -157,7 +157,7 @@ class Preparing(Continuing):
 
     def _open_checkpoint(
         self, data: Data, facts: list[Any], given: Data | None, ranks: Ranks
-    ) -> "Checkpoint":
+    ) -> Checkpoint:
         from brisknet.estimators.checkpoints import Checkpoint
         from brisknet.estimators.fingerprints import matrix_fingerprint
 

@@ -48,7 +48,7 @@ class Sample(NamedTuple):
     targets: np.ndarray
 
     @staticmethod
-    def of(data: Data, are_classes: bool) -> "Sample | None":
+    def of(data: Data, are_classes: bool) -> Sample | None:
         X, weights = data.X, data.sample_weights
         counted = np.arange(len(data.y)) if weights is None else np.flatnonzero(weights)
         count = min(len(counted), MOST_ROWS, MOST_VALUES // X.shape[1])

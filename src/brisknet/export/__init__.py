@@ -21,5 +21,5 @@ class Exported:
     is_multilabel: bool
     shape: Shape
     channels_first: bool = False
-    encoding: "Encoding | None" = None
+    encoding: Encoding | None = None
     needs_float64: bool = False

@@ -1,7 +1,5 @@
 """Building an ONNX graph with NumPy's operators, so that the formulas can be traced into it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

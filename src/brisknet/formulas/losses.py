@@ -4,12 +4,11 @@
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from brisknet.formulas.activations import logistic, logistic_backward
 from brisknet.formulas.namespace import Array, Namespace
 
-Loss: TypeAlias = Callable[[Namespace, Array, Array, Array], tuple[Array, Array]]
+type Loss = Callable[[Namespace, Array, Array, Array], tuple[Array, Array]]
 
 
 def softmax_log_loss(xp: Namespace, log_p: Array, y: Array, ceiling: Array) -> tuple[Array, Array]:

@@ -1,8 +1,8 @@
 """What a formula may ask of the arrays that it is given."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array or a vector in a kernel. Both overload arithmetic and comparisons."""
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from brisknet.formulas.namespace import Array, Namespace
 
-Updated = tuple[Array, Sequence[Array]]
+type Updated = tuple[Array, Sequence[Array]]
 
 
 class Step(NamedTuple):

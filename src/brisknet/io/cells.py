@@ -14,7 +14,7 @@ from xml.etree.ElementTree import ParseError
 
 from brisknet.io.spelling import Spelling
 
-Row = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also occur inside numbers
 SAMPLE_LINES = 200
 XML_BYTES = 2**20

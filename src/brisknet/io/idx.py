@@ -15,7 +15,7 @@ READ_BYTES = 2**24
 NAME = re.compile(r"(?P<set>.*?)[-_.]?(?P<role>images|labels)[-_.]idx\d[-_.a-z]*", re.IGNORECASE)
 TEST_SET = re.compile(r"t10k|test", re.IGNORECASE)
 
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 
 
 def _parse(file: IO[bytes] | gzip.GzipFile) -> np.ndarray:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -26,8 +26,6 @@ DIM_LEVELS = 64  # of 255: 16-bit pictures that use fewer would lose too much as
 JUNK_FOLDERS = ("__MACOSX", "@eaDir")
 TRAINING = re.compile("train(ing)?")
 TEST_WORDS = ("test", "testing", "val", "valid", "validation")
-
-Result = TypeVar("Result")
 
 
 class Pictures(NamedTuple):
@@ -122,7 +120,7 @@ def _pixels(path: Path, size: tuple[int, int]) -> np.ndarray:
     )
 
 
-def _each(work: Callable[[Path], Result], paths: list[Path]) -> list[Result]:
+def _each[Result](work: Callable[[Path], Result], paths: list[Path]) -> list[Result]:
     pool = ThreadPoolExecutor(available_threads())
     try:
         return list(pool.map(work, paths))

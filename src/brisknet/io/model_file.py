@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 import safetensors
@@ -16,8 +16,6 @@ from brisknet.io.records import Decoder, Encoder
 FORMAT = "brisknet"
 FORMAT_VERSION = 1
 ROOT = "model"
-
-Rebuilt = TypeVar("Rebuilt")
 
 
 def _stored(tensor: np.ndarray) -> memoryview:
@@ -65,7 +63,7 @@ def write_model_file(
         _write_safetensors(file, encoder.tensors, metadata)
 
 
-def read_model_file(
+def read_model_file[Rebuilt](
     path: str | os.PathLike[str],
     records: Iterable[type],
     rebuild: Callable[[dict[str, Any]], Rebuilt],

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-Pair = tuple[np.ndarray, np.ndarray | None]
+type Pair = tuple[np.ndarray, np.ndarray | None]
 NAMES = {"x": ("x", "images", "data"), "y": ("y", "labels", "target", "targets")}
 
 

@@ -14,8 +14,7 @@ from brisknet.tables.values import NOT_A_NUMBER, TRUTH, are_whole
 
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?")
 # Leading zeros mark a code, and float64 would merge different numbers of over 15 digits.
-# In a group, since pandas 2 anchors only the ends of a pattern.
-CODE = r"(?:0\d+|\d{16,})"
+CODE = r"0\d+|\d{16,}"
 SETTLED_BY = {
     "number": "--decimal . or --decimal ,",
     "date": "--date-format, such as %d/%m/%Y or %m/%d/%Y",
@@ -101,7 +100,7 @@ class Parser:
                 )
                 for reading in readings.values():
                     reading[is_stored] = distinct[is_stored].astype(float)
-            is_read = np.asarray(~np.isnan(list(readings.values())).all(axis=0))
+            is_read = np.asarray(~np.isnan(np.array([*readings.values()])).all(axis=0))
             is_code = candidate == "number" and texts[~is_blank].str.fullmatch(CODE).any()
             if kind or (not is_code and _is_meant(is_read, ~is_blank, codes)):
                 column.kind, column.readings = candidate, readings

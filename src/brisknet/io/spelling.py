@@ -26,7 +26,7 @@ class Spelling:
         one_of(None, ".", ",").check("--decimal", self.decimal)
         try:
             codecs.encode("", self.encoding or "utf-8").decode(self.encoding or "utf-8")
-        except (LookupError, TypeError, AttributeError):
+        except LookupError, TypeError, AttributeError:
             raise ValueError(
                 f"--encoding {self.encoding!r} is not a known text encoding."
             ) from None

@@ -93,8 +93,7 @@ class TableFile:
         if self._parquet:
             yield from self._parquet.chunks(size)
             return
-        rows = self._full_rows()
-        while batch := list(itertools.islice(rows, size)):
+        for batch in itertools.batched(self._full_rows(), size, strict=False):
             lines, values = zip(*batch, strict=True)
             yield pd.DataFrame(list(values), list(lines), range(len(self.names)), dtype=object)
 

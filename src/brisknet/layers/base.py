@@ -1,21 +1,18 @@
 """What a layer is, and how a stack of layers runs forward and backward."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import TypeAlias
 
 from brisknet.checks import Allowed, one_of, sequence_of
 from brisknet.formulas.activations import HIDDEN_ACTIVATIONS, NONLINEARITIES
 from brisknet.layers.operations import Operations, Parameters, Tensor
 from brisknet.layers.window import Shape, ShapeError, format_shape
 
-Backward: TypeAlias = Callable[[Tensor], Tensor | None]
+type Backward = Callable[[Tensor], Tensor | None]
 """From the output's gradient to the input's, or to None where no earlier layer learns."""
-Pass: TypeAlias = tuple[Tensor, Backward]
-Run: TypeAlias = Callable[[Operations, Tensor], Pass]
+type Pass = tuple[Tensor, Backward]
+type Run = Callable[[Operations, Tensor], Pass]
 
 
 @dataclass

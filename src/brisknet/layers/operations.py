@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from brisknet.formulas.activations import Nonlinearity
 from brisknet.layers.window import Shape, Window
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 """A back end's batch of flat rows: a NumPy matrix, or a buffer in a plan of kernel calls."""
 
 

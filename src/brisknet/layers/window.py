@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeAlias
 
 from brisknet import memory
 from brisknet.checks import COUNT, Allowed, one_of, sequence_of, whole_number
 
-Shape: TypeAlias = tuple[int, ...]
-Sizes: TypeAlias = int | Sequence[int]
-Padding: TypeAlias = str | Sizes
+type Shape = tuple[int, ...]
+type Sizes = int | Sequence[int]
+type Padding = str | Sizes
 
 SIZES = COUNT | sequence_of(COUNT)
 PADDINGS = one_of("valid", "same") | whole_number(0) | sequence_of(whole_number(0))
@@ -58,7 +57,7 @@ class Window:
     @classmethod
     def over(
         cls, shape: Shape, size: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = 1
-    ) -> "Window":
+    ) -> Window:
         """`shape` is the grid, then the channels."""
         grid, rank = shape[:-1], len(shape) - 1
         sizes, strides, dilations = (_per_axis(each, rank) for each in (size, stride, dilation))

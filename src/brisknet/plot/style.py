@@ -2,8 +2,8 @@
 
 import collections
 import io
+import itertools
 import math
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -48,8 +48,8 @@ def _shortened(texts: Sequence[str], longest: int) -> list[str]:
         alike[each].append(place)
     for places in alike.values():
         if len({texts[place] for place in places}) > 1:
-            shared = os.path.commonprefix([texts[place] for place in places])  # noqa: RUF071
-            start = len(shared) - half // 2
+            columns = itertools.zip_longest(*(texts[place] for place in places))
+            start = next(at for at, each in enumerate(columns) if len(set(each)) > 1) - half // 2
             rests = _shortened([texts[place][start:] for place in places], longest)
             for place, rest in zip(places, rests, strict=True):
                 short[place] = DOTS + rest

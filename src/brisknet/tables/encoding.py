@@ -30,7 +30,7 @@ class Column:
     notation: str = ""
 
     @classmethod
-    def of(cls, values: pd.Series, kind: str, note: str) -> "Column":
+    def of(cls, values: pd.Series, kind: str, note: str) -> Column:
         name = str(values.name)
         if kind == "ignore":
             return cls(name, kind, note, [])
@@ -84,7 +84,7 @@ class Encoding:
     columns: list[Column]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, kinds: Mapping[Any, str], has_names: bool) -> "Encoding":
+    def of(cls, frame: pd.DataFrame, kinds: Mapping[Any, str], has_names: bool) -> Encoding:
         """`kinds` overrides what would be inferred."""
         given = dict(
             zip(require_columns(map(str, kinds), frame.columns), kinds.values(), strict=True)

@@ -32,7 +32,7 @@ class Curve:
     period: float = 0.0
 
     @classmethod
-    def of(cls, values: np.ndarray, period: float = 0.0, spans: int = 0) -> "Curve":
+    def of(cls, values: np.ndarray, period: float = 0.0, spans: int = 0) -> Curve:
         present = values[~np.isnan(values)]
         present = present % period if period else present
         present = present if len(present) else np.zeros(1)
@@ -77,7 +77,7 @@ class Levels:
     rare_keys: np.ndarray
 
     @classmethod
-    def of(cls, codes: np.ndarray, keys: list[str]) -> "Levels":
+    def of(cls, codes: np.ndarray, keys: list[str]) -> Levels:
         distinct, merged = np.unique(np.array(keys, object), return_inverse=True)
         counts = np.bincount(merged[codes], minlength=len(distinct))
         return cls(

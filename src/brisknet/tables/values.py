@@ -114,7 +114,7 @@ def is_blank(values: pd.Series) -> np.ndarray:
     if not is_text(values):
         return np.asarray(values.isna())
     codes, keys = as_keys(values)
-    return np.take([key.lower() in NOT_A_NUMBER for key in keys], codes)
+    return np.asarray(np.take([key.lower() in NOT_A_NUMBER for key in keys], codes))
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:
@@ -122,7 +122,7 @@ def as_numbers(values: pd.Series) -> np.ndarray:
     if values.dtype.kind == "m":
         values = values.dt.total_seconds()
     if values.dtype.kind in "biuf":
-        numbers = values.to_numpy(np.float64, na_value=np.nan)
+        numbers: np.ndarray = values.to_numpy(np.float64, na_value=np.nan)
     else:
         codes, keys = as_keys(values)
         parsed = pd.to_numeric(

@@ -33,7 +33,7 @@ def _advance(fit: Fit) -> Epoch:
     )
 
 
-def epochs_here(fits: Sequence[Fit], n_threads: int) -> Generator[list[list[Epoch]], None, None]:
+def epochs_here(fits: Sequence[Fit], n_threads: int) -> Generator[list[list[Epoch]]]:
     """Each item is a round of epochs, and each of those lists the members."""
     with ThreadPoolExecutor(n_threads) as pool:
         while True:
@@ -49,9 +49,7 @@ def _advance_a_copy(
     return epochs, fit.snapshot()
 
 
-def epochs_elsewhere(
-    fits: Sequence[Fit], pauses: set[int]
-) -> Generator[list[list[Epoch]], None, None]:
+def epochs_elsewhere(fits: Sequence[Fit], pauses: set[int]) -> Generator[list[list[Epoch]]]:
     """The same, in rounds that never pass an epoch of `pauses`."""
     examples = fits[0].examples
     with joblib.Parallel(n_jobs=max(len(fits), 2)) as parallel:

@@ -10,13 +10,11 @@ import socket
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from brisknet.threads import available_threads
-
-Item = TypeVar("Item")
 
 
 class OtherRankError(ValueError):
@@ -43,7 +41,7 @@ class Ranks:
         self.count: int = 1 if comm is None else comm.Get_size()
         self._expected: deque[Exchange] = deque()
 
-    def gather(self, item: Item) -> list[Item]:
+    def gather[Item](self, item: Item) -> list[Item]:
         """Each rank's item."""
         if self.count == 1:
             return [item]
@@ -53,7 +51,7 @@ class Ranks:
                 raise OtherRankError(each.message)
         return items
 
-    def first(self, item: Item) -> Item:
+    def first[Item](self, item: Item) -> Item:
         """The first rank's item."""
         return self.gather(item if self.rank == 0 else None)[0]  # type: ignore[return-value]
 

@@ -19,7 +19,7 @@ class Shards:
     ends: tuple[int, ...]
 
     @classmethod
-    def of(cls, n_rows: int, ranks: Ranks = ALONE) -> "Shards":
+    def of(cls, n_rows: int, ranks: Ranks = ALONE) -> Shards:
         return cls(ranks, tuple(np.cumsum(ranks.gather(n_rows)).tolist()))
 
     @property
@@ -44,7 +44,7 @@ class Shards:
     def interleaved(self, rows: np.ndarray) -> np.ndarray:
         """Each rank's rows in the same order, spread evenly, so that all share in every batch."""
         owners, progress = self.owners(rows), np.empty(len(rows))
-        for rank, count in enumerate(np.bincount(owners)):
+        for rank, count in enumerate(np.bincount(owners).tolist()):
             progress[owners == rank] = np.arange(count) / max(count, 1)
         return np.asarray(rows[np.lexsort((owners, progress))])
 

@@ -132,7 +132,7 @@ def _stratified(
     if not shared:
         return alone, order[:0]
     if len(shared) <= n_held <= counts.sum() - len(shared):
-        kept = _apportioned(counts, counts.sum() - n_held, random)
+        kept = _apportioned(counts, int(counts.sum()) - n_held, random)
         _apportioned(counts - kept, n_held, random)  # all the rest, but it may draw lots
         for rows in shared:
             backend.shuffle(rows, random)

@@ -55,7 +55,7 @@ class TrainingState:
     )
     validation_scores: list[float] = field(default_factory=list)
 
-    def continued(self) -> "TrainingState":
+    def continued(self) -> TrainingState:
         """For another fit. A request that is refused then leaves this state's counts alone."""
         return replace(self, plateau=replace(self.plateau))
 

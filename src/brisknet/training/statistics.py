@@ -50,7 +50,7 @@ class Survey:
             return ours
         return ColumnSums.combined(np.array(self.shards.ranks.gather(ours)))
 
-    def by_channel(self, channels: int, channels_first: bool) -> "Survey":
+    def by_channel(self, channels: int, channels_first: bool) -> Survey:
         """The same, with all the columns of each channel taken as one."""
         twin = copy.copy(self)
         twin._channels, twin._channels_first = channels, channels_first

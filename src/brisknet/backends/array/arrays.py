@@ -9,7 +9,7 @@ from scipy import special
 from brisknet.backends.array.namespace import xp
 from brisknet.layers.operations import Tensor
 
-Formula = Callable[..., Sequence[Tensor]]
+type Formula = Callable[..., Sequence[Tensor]]
 
 
 class Arrays:

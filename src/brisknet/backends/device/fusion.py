@@ -4,8 +4,6 @@ The formula is traced, and PyTorch's jiterator compiles the result with NVRTC an
 Unlike `torch.compile`, that takes a fraction of a second, and needs no compiler on the machine.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-Work = Callable[[], None]
+type Work = Callable[[], None]
 
 _RECORDING = threading.Lock()  # PyTorch allows a process one recording at a time
 

@@ -1,7 +1,5 @@
 """PyTorch's answers to what the array back end asks of a library."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace

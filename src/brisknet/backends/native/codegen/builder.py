@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import BOOL, INT, Code, Operand, Pointer, Type, Value
 
-Index = Value | int
+type Index = Value | int
 
 
 class Variable:

@@ -3,26 +3,24 @@
 Every kernel has the C signature `void (int64 *arguments)`, so one loop can call any of them.
 """
 
-from __future__ import annotations
-
-import inspect
+from annotationlib import get_annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAliasType, get_origin
 
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.targets import Target
 from brisknet.backends.native.codegen.values import FLOAT64, INT, INT32, Pointer, Type, Value
 
-Reader: TypeAlias = Callable[[Builder, Value], Value | Pointer]
+type Reader = Callable[[Builder, Value], Value | Pointer]
 
-Int: TypeAlias = Annotated[Value, lambda k, word: word]
-Flag: TypeAlias = Annotated[Value, lambda k, word: word != 0]
-Real: TypeAlias = Annotated[Value, lambda k, word: word.view(FLOAT64).to(k.real)]
-Reals: TypeAlias = Annotated[Pointer, lambda k, word: Pointer.at(word, k.real)]
-Doubles: TypeAlias = Annotated[Pointer, lambda k, word: Pointer.at(word, FLOAT64)]
-Ints: TypeAlias = Annotated[Pointer, lambda k, word: Pointer.at(word, INT)]
-Int32s: TypeAlias = Annotated[Pointer, lambda k, word: Pointer.at(word, INT32)]
+type Int = Annotated[Value, lambda k, word: word]
+type Flag = Annotated[Value, lambda k, word: word != 0]
+type Real = Annotated[Value, lambda k, word: word.view(FLOAT64).to(k.real)]
+type Reals = Annotated[Pointer, lambda k, word: Pointer.at(word, k.real)]
+type Doubles = Annotated[Pointer, lambda k, word: Pointer.at(word, FLOAT64)]
+type Ints = Annotated[Pointer, lambda k, word: Pointer.at(word, INT)]
+type Int32s = Annotated[Pointer, lambda k, word: Pointer.at(word, INT32)]
 
 # Without these, LLVM turns loops into calls of memset, probes the stack through a Windows
 # helper, and splits 512-bit vectors in two.
@@ -65,9 +63,9 @@ class _KernelBuilder(Builder):
 
 def kernel(generator: Callable[..., None]) -> Kernel:
     readers = {
-        name: parameter.annotation.__metadata__[0]
-        for name, parameter in inspect.signature(generator).parameters.items()
-        if hasattr(parameter.annotation, "__metadata__")
+        name: kind.__value__.__metadata__[0]
+        for name, kind in get_annotations(generator).items()
+        if isinstance(kind, TypeAliasType) and get_origin(kind.__value__) is Annotated
     }
     return Kernel(f"brisknet_{generator.__name__.lstrip('_')}", generator, readers)
 

@@ -1,15 +1,12 @@
 """Scalars, vectors and pointers whose operators emit LLVM instructions."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
-Operand: TypeAlias = "Value | int | float"
+type Operand = Value | int | float
 FLOAT_NAMES = {("b", 16): "bfloat", ("f", 16): "half", ("f", 32): "float", ("f", 64): "double"}
 
 

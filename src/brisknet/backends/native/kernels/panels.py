@@ -10,7 +10,6 @@ from brisknet.backends.native.kernels.bfloat16 import pair_across, pair_along
 from brisknet.backends.native.kernels.layout import copy, transpose
 from brisknet.backends.native.kernels.zeros import (
     BLOCK_DEPTH,
-    Count,
     sample_nonzeros,
     step_slots,
 )
@@ -40,7 +39,7 @@ def even_part(k: Builder, total: Value, most: Value | int) -> Value:
     return part.get()
 
 
-def panels_across(
+def panels_across[Count: (int, Value)](
     vectors: Count, target: Target, maximum: Callable[[Count, Count], Count]
 ) -> Count:
     """Rather too wide than too narrow, since the sums of a narrow row wait on each other."""

@@ -9,7 +9,7 @@ from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
 from brisknet.backends.native.codegen.values import Pointer, Type, Value
 
-Cell = Callable[[Value, Value, Value, Value], list[tuple[Pointer, Value]]]
+type Cell = Callable[[Value, Value, Value, Value], list[tuple[Pointer, Value]]]
 
 
 def _each_output(

@@ -1,7 +1,7 @@
 """Finding the zeros of a product's left factor, and judging whether skipping them pays."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from brisknet.backends.native.codegen.builder import Builder
 from brisknet.backends.native.codegen.kernel import Int, Ints, Reals, kernel
@@ -20,8 +20,6 @@ LATENCY_SLOTS, PAIRED_LATENCY_SLOTS = 8, 12
 ROW_OVERHEAD = 56
 TWO_ROW_SIXTEENTHS = 27  # for each vector: under two slots, since these wait on no loads
 
-Count = TypeVar("Count", int, Value)
-
 
 def low_bits(k: Builder, count: Value) -> Value:
     return (k.value(2) << (count - 1)) - 1
@@ -36,7 +34,7 @@ def _as_bits(k: Builder, lanes: Value) -> Value:
     return lanes.view(Type("u", k.lanes)).to(INT)
 
 
-def step_slots(
+def step_slots[Count: (int, Value)](
     vectors: Count, maximum: Callable[[Count, int], Count], paired: bool = False
 ) -> Count:
     """What each value that is not skipped costs, for the planner and for kernels."""

@@ -53,7 +53,7 @@ class Direct:
         self._moving = MOVE_SLOTS * (self._padded_outputs / graph.lanes + 1)
 
     @classmethod
-    def choices(cls, graph: Graph, window: Window, filters: int) -> list["Direct"]:
+    def choices(cls, graph: Graph, window: Window, filters: int) -> list[Direct]:
         most = min(MOST_MERGED, window.out[-1], ceil_div(4 * graph.lanes, filters))
         return [cls(graph, window, filters, count) for count in range(1, most + 1)]
 

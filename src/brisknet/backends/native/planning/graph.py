@@ -1,12 +1,10 @@
 """A traced pass: buffers, the nodes that work on their rows, and the jobs between those."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -43,8 +41,8 @@ def round_up(total: int, multiple: int) -> int:
     return ceil_div(total, multiple) * multiple
 
 
-Emit: TypeAlias = Callable[[], None]
-Redo: TypeAlias = Callable[[Ending, "Buffer | None"], "Buffer"]
+type Emit = Callable[[], None]
+type Redo = Callable[[Ending, Buffer | None], Buffer]
 
 
 class Retake(Protocol):
@@ -86,7 +84,7 @@ class Buffer:
     here: Affine = field(default_factory=Affine)
 
 
-Argument: TypeAlias = Buffer | Affine | float
+type Argument = Buffer | Affine | float
 
 
 @dataclass(frozen=True)

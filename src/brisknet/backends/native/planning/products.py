@@ -1,7 +1,5 @@
 """Calling the product kernel on strided matrices, and judging what a product costs."""
 
-from __future__ import annotations
-
 import operator
 from typing import NamedTuple
 
@@ -37,7 +35,7 @@ def scratch_for(graph: Graph, depth: int) -> int:
 def is_paired(graph: Graph, parameters: Parameters) -> bool:
     """Whether a layer's products are in bfloat16. Rounding would slow a thin one down."""
     sizes = (graph.batch, parameters.fan_in, parameters.outputs)
-    return graph.uses_bfloat16 and all(map(operator.ge, sizes, LEAST_PAIRED_SIZES))
+    return graph.uses_bfloat16 and all(map(operator.ge, sizes, LEAST_PAIRED_SIZES, strict=True))
 
 
 def _sparse_slots(vectors: int, density: float) -> float:

@@ -1,12 +1,10 @@
 """Writing the tables that `kernels.interpreter` and `kernels.team` run."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,7 +44,7 @@ class Affine:
     __radd__, __rmul__ = __add__, __mul__
 
 
-Size: TypeAlias = Affine | int
+type Size = Affine | int
 
 
 class Piece(NamedTuple):

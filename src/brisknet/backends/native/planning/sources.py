@@ -18,7 +18,7 @@ UNKNOWN_DENSITY = 0.9  # inputs are often dense, but worth a look
 SAMPLED_ROWS, DENSITY_LEVELS = 32, 10
 GATHER_VARIABLES = ("source", "row_bytes", "column_bytes", "shift", "factor")
 
-Bindings = dict[str, np.ndarray | float]
+type Bindings = dict[str, np.ndarray | float]
 
 
 class Kind(NamedTuple):

@@ -19,7 +19,7 @@ class Segment:
     group: int
 
 
-Phase = list[Segment] | list[Job]
+type Phase = list[Segment] | list[Job]
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ class Winograd:
         self._capacity = self.group * math.prod(self._band)
 
     @classmethod
-    def choices(cls, graph: Graph, window: Window, filters: int) -> list["Winograd"]:
+    def choices(cls, graph: Graph, window: Window, filters: int) -> list[Winograd]:
         if (
             graph.dtype not in PRECISIONS
             or max(*window.stride, *window.dilation) > 1
@@ -146,7 +146,8 @@ class Winograd:
     def _workspace(self) -> list[Affine]:
         graph, window = self._graph, self._window
         sides = ((window.grid, window.channels), (window.out, self._filters))
-        spare = map(max, *(self._spare_bytes(*side, self._band, self.group) for side in sides))
+        needs = (self._spare_bytes(*side, self._band, self.group) for side in sides)
+        spare = map(max, *needs, strict=True)
         points = (self._points * self._capacity * padded * graph.item for padded in self._padded)
         return graph.workspace(
             *points, scratch_for(graph, max(window.channels, self._capacity)), *spare
