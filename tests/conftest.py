@@ -1,8 +1,13 @@
+import os
+
 import numpy as np
 import pytest
 
 from brisknet.backends import torch_obstacle
 from brisknet.backends.native.codegen.targets import runnable_targets
+
+# When tests run in parallel, PyTorch's spinning threads make its tests six times as slow.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 TARGETS = [target.name for target in runnable_targets()]
 
