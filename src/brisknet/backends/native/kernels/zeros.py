@@ -79,30 +79,55 @@ def sample_nonzeros(
     return count.get(), lines * length
 
 
+def _mask_rows(
+    k: Builder, a: Pointer, a_row: Value, rows: Value, depth: Value, out: Pointer
+) -> None:
+    def bits_at(row: Value, step: Value) -> Value:
+        return _as_bits(k, _is_present(k, a + row * a_row, step)) << step
+
+    # Two halves that may overlap cover the row without a loop, and read nothing beyond it.
+    half = BLOCK_DEPTH // 2
+    with k.when(depth >= half), k.widened(half // k.lanes), k.loop(rows) as row:
+        out[row] = bits_at(row, k.value(0)) | bits_at(row, depth - half)
+    with k.when(depth < half), k.loop(rows) as row:
+        mask = k.variable(0)
+        with k.loop(depth, step=k.lanes) as step:
+            mask.set(mask.get() | bits_at(row, step))
+        out[row] = mask.get() & low_bits(k, depth)
+
+
+def _mask_columns(
+    k: Builder, a: Pointer, a_step: Value, rows: Value, depth: Value, out: Pointer
+) -> None:
+    """Each lane gathers the bits of its own row, as many at a time as it is wide."""
+
+    def gather_bits(first: Value | int, end: Value) -> None:
+        word = Type("u", k.real.bits, k.lanes)
+        with k.loop(end, start=first, step=k.lanes) as row:
+            mask = k.variable(0, INT.times(k.lanes))
+            with k.blocks(depth, word.bits) as (start, count):
+                part, bit = k.variable(0, word), k.variable(1, word)
+                with k.loop(start + count, start=start) as step:
+                    present = _is_present(k, a + step * a_step, row)
+                    part.set(k.where(present, part.get() | bit.get(), part.get()))
+                    bit.add(bit.get())
+                mask.set(mask.get() | (part.get().to(INT) << start))
+            out.store(row, mask.get())
+
+    whole = rows & -VECTORS_AT_ONCE * k.lanes
+    with k.widened(VECTORS_AT_ONCE):
+        gather_bits(0, whole)
+    gather_bits(whole, rows)
+
+
 @kernel
 def find_nonzeros(
     k: Builder, a: Reals, a_row: Int, a_step: Int, rows: Int, depth: Int, masks: Ints
 ) -> None:
     with k.when(a_step == 1):
-        with k.loop(rows) as row:
-            mask = k.variable(0)
-            with k.loop(depth, step=k.lanes) as step:
-                mask.set(mask.get() | (_as_bits(k, _is_present(k, a + row * a_row, step)) << step))
-            masks[row] = mask.get() & low_bits(k, depth)
+        _mask_rows(k, a, a_row, rows, depth, masks)
     with k.when(a_step != 1):
-        # Here a is transposed: each lane gathers the bits of its own row.
-        def gather_bits(first: Value | int, end: Value) -> None:
-            with k.loop(end, start=first, step=k.lanes) as row:
-                mask = k.variable(0, INT.times(k.lanes))
-                with k.loop(depth) as step:
-                    present = _is_present(k, a + step * a_step, row)
-                    mask.set(k.where(present, mask.get() | (k.value(1) << step), mask.get()))
-                masks.store(row, mask.get())
-
-        whole = rows & -VECTORS_AT_ONCE * k.lanes
-        with k.widened(VECTORS_AT_ONCE):
-            gather_bits(0, whole)
-        gather_bits(whole, rows)
+        _mask_columns(k, a, a_step, rows, depth, masks)
     masks[rows] = 0
     count, either = k.variable(0), k.variable(0)
     with k.loop(rows, step=2) as row:
