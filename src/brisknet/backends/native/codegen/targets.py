@@ -22,6 +22,7 @@ class Target:
     cpu: str
     features: tuple[str, ...]
     vector_bytes: int
+    registers: int
     tile_rows: tuple[int, ...]
     panel_vectors: int
     widest_panel: int
@@ -36,9 +37,9 @@ BFLOAT16_FEATURE = "avx512bf16"
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, (8, 8, 8, 6), 8, 14, 14),
-        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, (8, 6, 4), 12, 14, 6),
-        Target("neon", "aarch64", "generic", ("neon",), 16, (8, 8, 8, 6), 12, 12, 12),
+        Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, 32, (8, 8, 8, 6), 8, 14, 14),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, 16, (8, 6, 4), 12, 14, 6),
+        Target("neon", "aarch64", "generic", ("neon",), 16, 32, (8, 8, 8, 6), 12, 12, 12),
     )
 }
 

@@ -6,7 +6,8 @@ from brisknet.backends.native.codegen.values import FLOAT64, Pointer, Value
 from brisknet.backends.native.codegen.vector_math import VectorMath
 from brisknet.formulas.updates import RULES, Rule, Step
 
-VECTORS_AT_ONCE = 4  # Adam's root and division are a long chain
+# Adam's root and division are a long chain, so as many vectors take turns as the registers hold.
+REGISTERS_PER_VECTOR = 8
 
 
 @kernel
@@ -39,7 +40,7 @@ def _update(
     shrink = k.where(regularised, decay, 0.0)
     states = [Pointer.at(moments.address + i * moment_bytes, k.real) for i in range(rule.n_moments)]
     squares = k.variable(0.0, k.vector)
-    row_end, skipped = k.variable(width), k.variable(0)
+    row_end, skipped = k.variable(k.where(gap == 0, count, width)), k.variable(0)
 
     def gradient_at(at: Value) -> Value:
         is_next_row = at >= row_end.get()
@@ -49,13 +50,16 @@ def _update(
         return k.where(k.first_lanes(row_end.get() - at), here.load(), here.load(gap))
 
     def change(at: Value, mask: Value | None, n_vectors: int = 1) -> None:
-        found = k.joined([gradient_at(at + i * k.lanes) for i in range(n_vectors)])
+        with k.widened(n_vectors):
+            found = k.variable(gradient.load(at + skipped.get()))
+        with k.when(at + n_vectors * k.lanes > row_end.get()):
+            found.set(k.joined([gradient_at(at + i * k.lanes) for i in range(n_vectors)]))
         with k.widened(n_vectors):
             old, old_moments = theta.load(at, mask), [state.load(at, mask) for state in states]
             for part in k.registers_of(old):
                 squares.add(part * part)
             new, new_moments = rule.apply(
-                VectorMath(k), old, found, old_moments, step, penalty, shrink
+                VectorMath(k), old, found.get(), old_moments, step, penalty, shrink
             )
             for state, moment in zip(states, new_moments, strict=True):
                 state.store(at, moment, mask)
@@ -66,9 +70,10 @@ def _update(
     head = k.minimum(-theta.address % k.target.vector_bytes // (k.real.bits // 8), count)
     with k.when(head > 0):
         change(k.value(0), k.first_lanes(head))
-    rest = head + (count - head & -VECTORS_AT_ONCE * k.lanes)
-    with k.loop(rest, start=head, step=VECTORS_AT_ONCE * k.lanes) as at:
-        change(at, None, VECTORS_AT_ONCE)
+    at_once = k.target.registers // REGISTERS_PER_VECTOR
+    rest = head + (count - head & -at_once * k.lanes)
+    with k.loop(rest, start=head, step=at_once * k.lanes) as at:
+        change(at, None, at_once)
     with k.blocks(count - rest, k.lanes) as (at, n_left):
         change(rest + at, k.first_lanes(n_left))
     with k.when(regularised):
