@@ -21,6 +21,8 @@ PANEL_BYTES = 30 * 1024  # of an L1 cache; where two threads share one, less is 
 ROWS_WORTH_PACKING = 8
 # Rows that lie about a multiple of this apart crowd into a few sets of the L1 cache.
 CROWDING_BYTES, CROWDING_MARGIN = 1024, 16
+# Rows that each lie in a page of their own overflow the TLB, which slows every row of a.
+PAGE_BYTES, ROWS_WORTH_FEWER_PAGES = 4096, 64
 
 
 class Block(NamedTuple):
@@ -83,9 +85,11 @@ def reads_in_place(
     """Skipping zeros is bound by its loads, so it needs b aligned. Tiles only need it in cache."""
     is_aligned = (b.address.address % k.target.vector_bytes == 0) & (b.step % k.lanes == 0)
     widest = k.maximum(panel_columns, k.target.panel_vectors * k.lanes) + k.lanes
-    drift = (b.step * (k.real.bits // 8) + CROWDING_MARGIN) % CROWDING_BYTES
+    step_bytes = b.step * (k.real.bits // 8)
+    drift = (step_bytes + CROWDING_MARGIN) % CROWDING_BYTES
     is_cached = (drift >= 2 * CROWDING_MARGIN) | (b.step <= widest)
-    is_good = is_cached & (is_aligned | ~is_sparse)
+    is_near = (step_bytes < PAGE_BYTES) | (rows < ROWS_WORTH_FEWER_PAGES)
+    is_good = is_cached & is_near & (is_aligned | ~is_sparse)
     return (b.across == 1) & (is_good | (rows < ROWS_WORTH_PACKING))
 
 
