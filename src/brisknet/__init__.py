@@ -51,10 +51,6 @@ def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
     if name in _HOMES:
-        if _HOMES[name].startswith("estimators"):
-            # From deeper in our own imports, this takes a tenth longer: CPython then keeps mapping
-            # and unmapping a block of its stack of frames.
-            import sklearn.base  # noqa: F401
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name in __all__:
         return import_module(f"{__name__}.{name}")
