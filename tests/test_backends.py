@@ -44,9 +44,10 @@ def test_random_dense_networks(seed, engine, dtype):
 
 # One of each way of sharing a layer between threads: partial sums, whole batch, and in place.
 SHAPES = [(20, (40,), 200), (90, (200, 150), 150), (500, (300, 260), 24)]
+THIN_CHUNKS = (20, (30, 405), 165)
 
 
-@pytest.mark.parametrize(("n_features", "hidden", "batch"), SHAPES)
+@pytest.mark.parametrize(("n_features", "hidden", "batch"), [*SHAPES, THIN_CHUNKS])
 @pytest.mark.parametrize(
     "settings",
     [

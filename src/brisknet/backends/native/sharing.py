@@ -11,7 +11,7 @@ MOST_CHUNK_ROWS = 256
 LEAST_CHUNK_ROWS = 16
 GRID_CHUNKS, MOST_GRID_CHUNKS = 8, 64
 MOST_CHUNK_VALUES = 2**20  # of one layer's output, in prediction
-LEAST_FIXED_CHUNK_ROWS = 64
+LEAST_FIXED_CHUNK_ROWS, LEAST_THIN_CHUNK_ROWS = 64, 32
 MOST_SLOTS_IN_A_FIXED_CHUNK = 500_000  # more would be worth more threads than there are chunks
 # Work is counted in slots, each of which is one vector multiply-add.
 SLOTS_PER_SECOND = 8e9
@@ -71,6 +71,16 @@ def _grid_chunks(architecture: Architecture, lanes: int, batch: int) -> int:
     return min(max(1 << max(int(affordable).bit_length() - 1, 0), GRID_CHUNKS), MOST_GRID_CHUNKS)
 
 
+def _dense_chunks(architecture: Architecture, lanes: int, batch: int) -> int:
+    """How many chunks make partial gradients, or 0 if threads had better share activations."""
+    usual = max(2, 2 * (batch // (2 * LEAST_FIXED_CHUNK_ROWS)))
+    needed = 2 * math.ceil(step_slots(architecture, lanes, batch) / MOST_SLOTS_IN_A_FIXED_CHUNK / 2)
+    n_chunks = max(usual, needed)
+    activations = 2 * batch * sum(each.outputs for each in architecture.parameters)
+    pays = needed <= usual or n_chunks * architecture.size < activations
+    return n_chunks if pays and batch >= n_chunks * LEAST_THIN_CHUNK_ROWS else 0
+
+
 def training_split(architecture: Architecture, lanes: int, batch: int, threads: int) -> Split:
     if architecture.sums_over_batch:
         least_rows = 1 if architecture.has_grids else LEAST_FIXED_CHUNK_ROWS
@@ -79,9 +89,7 @@ def training_split(architecture: Architecture, lanes: int, batch: int, threads: 
             2 * -(-batch // (2 * MOST_CHUNK_ROWS)),
         )
         return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
-    n_chunks = max(2, 2 * (batch // (2 * LEAST_FIXED_CHUNK_ROWS)))
-    is_small = step_slots(architecture, lanes, batch) <= n_chunks * MOST_SLOTS_IN_A_FIXED_CHUNK
-    if is_small and batch >= LEAST_FIXED_CHUNK_ROWS:
+    if n_chunks := _dense_chunks(architecture, lanes, batch):
         return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
     return Split(batch, even_chunk(batch, threads), threads)
 
