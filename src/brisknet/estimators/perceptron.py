@@ -109,7 +109,8 @@ class Perceptron(Trainable):
         """
         network = super()._current_network()
         current = [*self.coefs_, *self.intercepts_]
-        are_ours = map(operator.is_, current, self._exposed, strict=False)
+        # Every prediction passes here, and a keyword would slow `map` down.
+        are_ours = map(operator.is_, current, self._exposed)  # noqa: B912
         if len(current) == len(self._exposed) and all(are_ours):
             return network
         if self._exposed:  # into new memory, so that the arrays they replaced keep their values

@@ -7,13 +7,13 @@ import numpy as np
 from brisknet import memory
 from brisknet.backends.contract import CACHE_LINE, Share
 from brisknet.backends.native import helpers
+from brisknet.backends.native.codegen.targets import PAGE_BYTES
 from brisknet.backends.native.kernels.team import LINE, Control
 from brisknet.backends.native.library import Library
 from brisknet.backends.native.planning.program import word
 from brisknet.backends.native.planning.schedule import Plan
 from brisknet.backends.native.planning.sources import Bindings
 
-PAGE = 4096
 _FIRST_ROW, _END_ROW, _VARIABLES = map(int, (Control.FIRST_ROW, Control.END_ROW, Control.VARIABLES))
 
 
@@ -31,7 +31,7 @@ class Run:
         flag = Control.CLAIMS + LINE * program.n_tasks
         n_words = flag + LINE
         # A page between threads' scratch keeps one's prefetcher from taking the other's lines.
-        local_bytes = plan.local_bytes + (PAGE if program.n_threads > 1 else 0)
+        local_bytes = plan.local_bytes + (PAGE_BYTES if program.n_threads > 1 else 0)
         n_bytes = 8 * n_words + plan.shared_bytes + local_bytes * program.n_threads
         block = allocate(n_bytes + 2 * CACHE_LINE)
         start = block.ctypes.data

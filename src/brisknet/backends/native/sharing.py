@@ -88,8 +88,9 @@ def training_split(architecture: Architecture, lanes: int, batch: int, threads: 
             min(_grid_chunks(architecture, lanes, batch), batch // least_rows),
             2 * -(-batch // (2 * MOST_CHUNK_ROWS)),
         )
-        return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
-    if n_chunks := _dense_chunks(architecture, lanes, batch):
+    else:
+        n_chunks = _dense_chunks(architecture, lanes, batch)
+    if n_chunks:
         return Split(batch, -(-batch // n_chunks), min(threads, n_chunks), has_fixed_chunks=True)
     return Split(batch, even_chunk(batch, threads), threads)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
+PAGE_BYTES = 4096
+
 
 @dataclass(frozen=True)
 class Target:

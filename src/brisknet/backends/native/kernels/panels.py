@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from brisknet.backends.native.codegen.builder import Builder
-from brisknet.backends.native.codegen.targets import Target
+from brisknet.backends.native.codegen.targets import PAGE_BYTES, Target
 from brisknet.backends.native.codegen.values import Pointer, Value
 from brisknet.backends.native.kernels.bfloat16 import pair_across, pair_along
 from brisknet.backends.native.kernels.layout import copy, transpose
@@ -22,7 +22,7 @@ ROWS_WORTH_PACKING = 8
 # Rows that lie about a multiple of this apart crowd into a few sets of the L1 cache.
 CROWDING_BYTES, CROWDING_MARGIN = 1024, 16
 # Rows that each lie in a page of their own overflow the TLB, which slows every row of a.
-PAGE_BYTES, ROWS_WORTH_FEWER_PAGES = 4096, 64
+ROWS_WORTH_FEWER_PAGES = 64
 
 
 class Block(NamedTuple):
